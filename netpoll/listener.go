@@ -1,0 +1,97 @@
+package netpoll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const acceptPause = 50 * time.Millisecond
+
+// Serve accepts connections until l or the server is closed, and then returns
+// nil. It calls open on each connection's loop; open may use the connection as
+// a handler does. Running out of descriptors only pauses accepting.
+//
+// The listener must yield sockets, as TCP and Unix listeners do.
+func (s *Server) Serve(l net.Listener, open func(*Conn) Handler) error {
+	return s.accept(l, open, (*Conn).start)
+}
+
+// accept passes each new connection to start, with the socket it duplicates.
+func (s *Server) accept(l net.Listener, open func(*Conn) Handler, start func(*Conn, net.Conn)) error {
+	if !s.join() {
+		_ = l.Close() // its owner may have been first
+		return nil
+	}
+	defer s.accepting.Done()
+	defer context.AfterFunc(s.closed, func() { _ = l.Close() })()
+
+	for {
+		var socket net.Conn
+		err := s.outlastShortage(l, func() (err error) {
+			socket, err = l.Accept()
+			return err
+		})
+		if err == nil {
+			err = s.admit(l, socket, open, start)
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("netpoll: accepting on %s: %w", l.Addr(), err)
+		}
+	}
+}
+
+func (s *Server) admit(l net.Listener, socket net.Conn, open func(*Conn) Handler, start func(*Conn, net.Conn)) error {
+	c := &Conn{loop: s.reserve(), open: open, local: socket.LocalAddr(), remote: socket.RemoteAddr()}
+	if c.loop == nil {
+		s.options.Logger.Warn("connection refused: the MaxConnections limit is reached",
+			"remote", c.remote, "max_connections", s.options.MaxConnections)
+		_ = socket.Close()
+		return nil
+	}
+	err := s.outlastShortage(l, func() (err error) {
+		c.socket, err = duplicate(socket)
+		return err
+	})
+	if err != nil {
+		c.loop.load.Add(-1)
+		_ = socket.Close()
+		return err
+	}
+	start(c, socket)
+	return nil
+}
+
+// outlastShortage repeats try for as long as it lacks descriptors or kernel memory and l is open.
+func (s *Server) outlastShortage(l net.Listener, try func() error) error {
+	err := try()
+	if isShortage(err) {
+		s.options.Logger.Warn("accepting is paused until resources are free", "listener", l.Addr(), "error", err)
+	}
+	for ; isShortage(err); err = try() {
+		time.Sleep(acceptPause)
+		if s.closed.Err() != nil || errors.Is(control(l, func(uintptr) {}), net.ErrClosed) {
+			return net.ErrClosed
+		}
+	}
+	return err
+}
+
+func isShortage(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return errno == unix.EMFILE || errno == unix.ENFILE || errno == unix.ENOBUFS || errno == unix.ENOMEM
+}
+
+// start takes the socket away from Go's poller and gives it to the loop.
+func (c *Conn) start(original net.Conn) {
+	_ = original.Close() // c.socket keeps the connection open
+	c.post(signalOpen)
+}
