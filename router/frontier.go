@@ -16,12 +16,26 @@ func (f *frontier[T]) reset(loops, passing []*node[T]) {
 	f.passing = append(f.passing[:0], passing...)
 }
 
-// advance reads one word; nil is a word that no pattern names.
-func (f *frontier[T]) advance(t *trie[T], w *word[T]) {
+// advance reads one word.
+func (f *frontier[T]) advance(t *trie[T], text []byte) {
+	var w *word[T]
+	if f.filter()&filterBit(text) != 0 {
+		w = t.words[string(text)]
+	}
 	next := t.appendChildren(f.spare[:0], f.loops, w)
 	next = t.appendChildren(next, f.passing, w)
 	f.passing, f.spare = next, f.passing
 	f.enterLoops()
+}
+
+func (f *frontier[T]) filter() (union uint32) {
+	for _, n := range f.loops {
+		union |= n.filter
+	}
+	for _, n := range f.passing {
+		union |= n.filter
+	}
+	return union
 }
 
 // enterLoops lets # match no words. One pass is enough because no # follows

@@ -46,6 +46,16 @@ func (s *targets[T]) remove(target T) {
 	}
 }
 
+func (s *targets[T]) count() int {
+	switch {
+	case s.rest != nil:
+		return 1 + len(s.rest.members)
+	case s.occupied:
+		return 1
+	}
+	return 0
+}
+
 func (s *targets[T]) appendTo(dst []T) []T {
 	if s.occupied {
 		dst = append(dst, s.first)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -30,7 +31,7 @@ type Topic[T comparable] struct {
 // patterns routes by a trie, and by an automaton that remembers walks of it.
 type patterns[T comparable] struct {
 	trie      trie[T]
-	automaton atomic.Pointer[automaton[T]] // nil after the trie changes shape
+	automaton atomic.Pointer[automaton[T]] // dropped by a change that would make it wrong
 	learning  atomic.Bool                  // a Route that finds it set carries on without learning
 	frontiers sync.Pool
 
@@ -45,8 +46,8 @@ func (t *Topic[T]) Bind(key string, target T) {
 		t.patterns.frontiers.New = func() any { return new(frontier[T]) }
 	}
 	p := t.patterns
-	if n := p.trie.insert(canonicalPattern(key), target); n.targets.rest == nil {
-		p.automaton.Store(nil) // the pattern is new
+	if n := p.trie.insert(canonicalPattern(key), target); n.targets.count() <= 2 {
+		p.automaton.Store(nil)
 	}
 }
 
@@ -81,20 +82,23 @@ func (t *Topic[T]) Route(dst []T, key []byte) []T {
 	}
 	s := a.start
 	for at := firstWord(key); at <= len(key); {
-		var w *word[T]
-		w, at = p.readWord(key, at)
-		next, learnable := a.next(&p.trie, s, w)
+		var text []byte
+		text, at = readWord(key, at)
+		next, learnable := a.next(&p.trie, s, text)
 		if next == nil {
 			f := p.frontiers.Get().(*frontier[T])
 			f.reset(s.nodes[:s.loops], s.nodes[s.loops:])
-			f.advance(&p.trie, w)
+			f.advance(&p.trie, text)
 			if learnable && !a.full.Load() && p.beginLesson() {
-				a.learn(&p.trie, s, w, f)
+				a.learn(&p.trie, s, text, f)
 				p.learning.Store(false)
 			}
 			return p.walk(dst, f, key, at)
 		}
 		s = next
+	}
+	if s.hasSole {
+		return append(dst, s.sole)
 	}
 	return appendTargets(dst, s.accepting)
 }
@@ -114,9 +118,9 @@ func (p *patterns[T]) walkFromRoot(dst []T, key []byte) []T {
 // walk finishes a route in the trie, from key[at:], and returns f to the pool.
 func (p *patterns[T]) walk(dst []T, f *frontier[T], key []byte, at int) []T {
 	for at <= len(key) && len(f.loops)+len(f.passing) > 0 {
-		var w *word[T]
-		w, at = p.readWord(key, at)
-		f.advance(&p.trie, w)
+		var text []byte
+		text, at = readWord(key, at)
+		f.advance(&p.trie, text)
 	}
 	dst = appendTargets(dst, f.accepting())
 	p.frontiers.Put(f)
@@ -129,16 +133,17 @@ func (p *patterns[T]) beginLesson() bool {
 	return rand.Uint32()&p.lessonMask == 0 && p.learning.CompareAndSwap(false, true)
 }
 
-// readWord returns the word at key[at:], or nil if no pattern names it, and the
-// offset of the next word, which is past len(key) if there is none.
-func (p *patterns[T]) readWord(key []byte, at int) (*word[T], int) {
-	end := at
-	for end < len(key) && key[end] != '.' {
-		end++
+// readWord returns the word at key[at:] and the offset of the next, which is
+// past len(key) if there is none.
+func readWord(key []byte, at int) (text []byte, next int) {
+	text = key[at:]
+	if dot := bytes.IndexByte(text, '.'); dot >= 0 {
+		text = text[:dot]
 	}
-	return p.trie.words[string(key[at:end])], end + 1
+	return text, at + len(text) + 1
 }
 
+// firstWord returns the offset to start reading at: past the end of an empty key.
 func firstWord(key []byte) int {
 	if len(key) == 0 {
 		return 1

@@ -44,7 +44,7 @@ func routeRepeatedly(t *rapid.T, m keyMatcher, key string) []int {
 }
 
 func TestTopicAgreesWithRecursiveMatcher(t *testing.T) {
-	keys := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "*", "#", "b", "", "a*"}), 0, 6),
+	keys := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "*", "#", "b", "", "a*", "long-word", "long-ward"}), 0, 6),
 		func(words []string) string { return strings.Join(words, ".") })
 	for _, maxBytes := range []int{0, 1500, maxAutomatonBytes} {
 		t.Run(fmt.Sprint(maxBytes, " bytes"), rapid.MakeCheck(func(t *rapid.T) {

@@ -26,7 +26,8 @@ type node[T comparable] struct {
 	word       *word[T] // labels the edge from parent; nil for a wildcard
 	star, hash *node[T]
 	serial     uint64 // orders nodes by creation
-	literals   int    // children other than star and hash
+	literals   uint32 // children other than star and hash
+	filter     uint32 // has the filterBit of each of their words, and perhaps of former ones
 	targets    targets[T]
 }
 
@@ -35,8 +36,8 @@ type node[T comparable] struct {
 type word[T comparable] struct {
 	text     string
 	child    *node[T]
-	serial   uint32 // only hashed, so it may wrap
-	overflow uint32 // this word's entries in trie.edges
+	serial   uint64
+	overflow int // this word's entries in trie.edges
 }
 
 type edge[T comparable] struct {
@@ -45,6 +46,15 @@ type edge[T comparable] struct {
 }
 
 func bySerial[T comparable](a, b *node[T]) int { return cmp.Compare(a.serial, b.serial) }
+
+// filterBit sorts words by initial and length, which rules most of a key's words
+// out without hashing them. Ids of one kind share a few bits, however many there are.
+func filterBit[S string | []byte](text S) uint32 {
+	if len(text) == 0 {
+		return 1
+	}
+	return 1 << ((int(text[0]) + len(text)) & 31)
+}
 
 // follow returns the child of n along w, or nil.
 func (t *trie[T]) follow(n *node[T], w *word[T]) *node[T] {
@@ -118,6 +128,7 @@ func (t *trie[T]) attach(parent *node[T], label string) *node[T] {
 		parent.hash = n
 	default:
 		parent.literals++
+		parent.filter |= filterBit(label)
 		n.word = t.intern(label)
 		if n.word.child == nil {
 			n.word.child = n
@@ -136,7 +147,7 @@ func (t *trie[T]) intern(text string) *word[T] {
 	w := t.words[text]
 	if w == nil {
 		// The clone keeps a shared word from pinning the whole key that brought it.
-		w = &word[T]{text: strings.Clone(text), serial: uint32(t.lastSerial)}
+		w = &word[T]{text: strings.Clone(text), serial: t.lastSerial}
 		t.words[w.text] = w
 	}
 	return w
