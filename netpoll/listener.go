@@ -17,19 +17,21 @@ const acceptPause = 50 * time.Millisecond
 // nil. It calls open on each connection's loop; open may use the connection as
 // a handler does. Running out of descriptors only pauses accepting.
 //
-// The listener must yield sockets, as TCP and Unix listeners do.
+// The listener must yield sockets, as TCP and Unix listeners do. It is closed on return.
 func (s *Server) Serve(l net.Listener, open func(*Conn) Handler) error {
 	return s.accept(l, open, (*Conn).start)
 }
 
 // accept passes each new connection to start, with the socket it duplicates.
 func (s *Server) accept(l net.Listener, open func(*Conn) Handler, start func(*Conn, net.Conn)) error {
+	closeListener := func() { _ = l.Close() } // its owner may have been first
 	if !s.join() {
-		_ = l.Close() // its owner may have been first
+		closeListener()
 		return nil
 	}
 	defer s.accepting.Done()
-	defer context.AfterFunc(s.closed, func() { _ = l.Close() })()
+	defer closeListener()
+	defer context.AfterFunc(s.closed, closeListener)()
 
 	for {
 		var socket net.Conn
