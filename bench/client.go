@@ -133,6 +133,10 @@ func (c *client) receive() error {
 	if c.consumer != nil {
 		c.readAt = c.round.clock()
 	}
+	return c.parse()
+}
+
+func (c *client) parse() error {
 	for rest := c.in[c.parsed:]; ; {
 		f, size, err := proto.ParseFrame(rest, c.frameBytes)
 		if size == 0 || err != nil {

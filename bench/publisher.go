@@ -91,7 +91,7 @@ func (c *client) publish() error {
 		p.inFlight += count
 		r.inFlight += count
 	}
-	if w.Pattern == Transactions {
+	if w.Pattern == Transactions && count > 0 {
 		c.send(&proto.TxCommit{})
 	}
 	return c.transmit()

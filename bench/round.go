@@ -21,6 +21,10 @@ const (
 // tick is how often a round looks for cancellation and stalls, and samples memory.
 const tick = 20 * time.Millisecond
 
+// wakeLead is how long before a paced send the loop stops sleeping and polls instead, up to a fifth
+// of the interval. An idle core takes about that long to wake, which would count as the broker's latency.
+const wakeLead = 30 * time.Microsecond
+
 const never = time.Duration(math.MaxInt64)
 
 // round is one timed run of a messaging workload on one broker. One goroutine owns all of it.
@@ -201,6 +205,9 @@ func (r *round) publish(turn int, now time.Duration) (time.Duration, error) {
 	}
 	if next == never {
 		return tick, nil
+	}
+	if w.Rate > 0 {
+		next -= min(wakeLead, time.Second/time.Duration(5*w.Rate))
 	}
 	if now = r.clock(); next <= now {
 		return 0, nil
