@@ -1,0 +1,102 @@
+package index
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/bits"
+)
+
+var (
+	// ErrStale reports that the pages do not hold what a snapshot says. The lanes must be rebuilt.
+	ErrStale = errors.New("the index does not match its checkpoint")
+
+	errMalformed = errors.New("malformed index snapshot")
+)
+
+// AppendSnapshot appends which durable entries are live, and on which pages. Those pages are not
+// reused until a later snapshot is durable: see [Pages.ReleaseHeld].
+func (l *Lane) AppendSnapshot(dst []byte) []byte {
+	dst = binary.AppendUvarint(dst, l.next)
+	var previous block
+	for i := range l.blocks {
+		b := &l.blocks[i]
+		if durable := b.live &^ b.volatile; durable != 0 {
+			b.inSnapshot = true
+			dst = binary.AppendUvarint(dst, (b.first-previous.first)/PageEntries+1)
+			dst = binary.AppendUvarint(dst, ^durable)
+			dst = binary.AppendVarint(dst, int64(b.page)-int64(previous.page))
+			previous = *b
+		}
+	}
+	return append(dst, 0)
+}
+
+// Restore loads a snapshot into an empty lane and returns the bytes after it. Every entry is ready.
+// It fails with [ErrStale] unless each one is as it was written, and valid accepts it.
+func (l *Lane) Restore(snapshot []byte, valid func(Entry) bool) ([]byte, error) {
+	return l.load(snapshot, func(b *block) error {
+		if err := l.pages.claim(b.page); err != nil {
+			return err
+		}
+		b.inSnapshot = true
+		for live := b.live; live != 0; live &= live - 1 {
+			seq := b.first + uint64(bits.TrailingZeros64(live))
+			e := *l.entry(b, seq)
+			if e.check != e.sum(l.id, seq) || !valid(e) {
+				return ErrStale
+			}
+			l.counts.LiveBytes += int64(e.bodyBytes)
+		}
+		return nil
+	})
+}
+
+// Rebuild is Restore without trust in the pages: every entry is blank until [Lane.Replace] fills it.
+func (l *Lane) Rebuild(snapshot []byte) ([]byte, error) {
+	return l.load(snapshot, func(b *block) error {
+		if err := l.pages.Reserve(1); err != nil {
+			return err
+		}
+		defer l.pages.Unreserve(1)
+		b.page = l.pages.take()
+		l.pages.pages[b.page] = page{}
+		return nil
+	})
+}
+
+func (l *Lane) load(snapshot []byte, attach func(*block) error) ([]byte, error) {
+	ok := true
+	number := func() uint64 {
+		value, n := binary.Uvarint(snapshot)
+		if ok = ok && n > 0; !ok {
+			return 0
+		}
+		snapshot = snapshot[n:]
+		return value
+	}
+	l.next = number()
+	var previous block
+	for step := number(); step != 0; step = number() {
+		live, zigzag := ^number(), number()
+		b := block{
+			first: previous.first + (step-1)*PageEntries,
+			live:  live,
+			ready: live,
+			page:  previous.page + uint32(int64(zigzag>>1)^-int64(zigzag&1)),
+		}
+		if !ok || live == 0 || len(l.blocks) > 0 && b.first <= previous.first {
+			return nil, errMalformed
+		}
+		previous = b
+		if err := attach(&b); err != nil {
+			return nil, err
+		}
+		l.blocks = append(l.blocks, b)
+		l.counts.Live += bits.OnesCount64(live)
+	}
+	if !ok {
+		return nil, errMalformed
+	}
+	l.counts.Ready, l.counts.ReadyBytes = l.counts.Live, l.counts.LiveBytes
+	return snapshot, nil
+}

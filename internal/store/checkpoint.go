@@ -1,0 +1,142 @@
+package store
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/leveretmq/leveret/segment"
+)
+
+// checkpointCopies is 2 because acks that a checkpoint covers are recycled: it is their only record.
+const checkpointCopies = 2
+
+// checkpoint is the state of every durable queue, at moments no earlier than the log position from.
+type checkpoint struct {
+	from        Position
+	clean       bool // it was written at shutdown
+	nextQueueID uint64
+	queues      []byte
+}
+
+// Checkpoint bounds how much of the log the next start replays.
+func (s *Store) Checkpoint() error {
+	s.maintenance.mu.Lock()
+	defer s.maintenance.mu.Unlock()
+	return s.checkpoint(false)
+}
+
+// checkpoint stops nothing: each queue is saved at its own moment, and replaying a record whose
+// effect is already saved changes nothing.
+func (s *Store) checkpoint(clean bool) error {
+	held, written := s.pages.Held(), s.log.Written()
+	c := checkpoint{from: s.log.End(), clean: clean}
+	for _, q := range s.allQueues() {
+		if q.durable {
+			c.queues = q.appendSnapshot(c.queues)
+		}
+	}
+	s.mu.Lock()
+	c.nextQueueID = s.nextQueueID
+	s.mu.Unlock()
+
+	// Whatever the checkpoint names must be on disk before it is.
+	if err := s.log.Await(s.log.End()); err != nil {
+		return err
+	}
+	if err := s.pages.Sync(); err != nil {
+		return fmt.Errorf("syncing the index: %w", err)
+	}
+	batch, record := s.log.NewBatch(), c.encode()
+	batch.Mark()
+	for range checkpointCopies {
+		batch.Add(record)
+	}
+	_, end, err := s.log.Append(&batch, segment.Vital)
+	if err == nil {
+		err = s.log.Await(end)
+	}
+	if err != nil {
+		return err
+	}
+	s.pages.ReleaseHeld(held)
+	s.maintenance.checkpointedAt = written
+	s.maintenance.checkpoints.Add(1)
+	return nil
+}
+
+func (q *Queue) appendSnapshot(dst []byte) []byte {
+	// With the tail lock, every batch that is in the log is in the lanes too.
+	q.tail.Lock()
+	defer q.tail.Unlock()
+	q.Lock()
+	defer q.Unlock()
+	if q.dropped || len(q.lanes) == 0 {
+		return dst
+	}
+	dst = binary.AppendUvarint(dst, q.id)
+	dst = binary.AppendUvarint(dst, uint64(len(q.lanes)))
+	for i := range q.lanes {
+		dst = q.lanes[i].AppendSnapshot(binary.AppendUvarint(dst, q.lanes[i].taken))
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(q.deliveryCounts)))
+	for ref, count := range q.deliveryCounts {
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(ref)), uint64(count))
+	}
+	return dst
+}
+
+// restore loads the queues of a checkpoint. load reads one lane's snapshot and returns what follows.
+func (s *Store) restore(c checkpoint, load func(*lane, []byte) ([]byte, error)) error {
+	d := decoder{data: c.queues}
+	for d.more() {
+		q, lanes := s.queue(d.number()), d.number()
+		if lanes > 256 || len(q.lanes) > 0 {
+			return errMalformed
+		}
+		for priority := range lanes {
+			l := q.grow(uint8(priority))
+			l.taken = d.number()
+			rest, err := load(l, d.rest())
+			if err != nil {
+				return err
+			}
+			d.at = len(d.data) - len(rest)
+		}
+		for n := d.number(); n > 0 && !d.failed; n-- {
+			q.setDeliveryCount(Ref(d.number()), uint32(d.number()))
+		}
+	}
+	return d.err()
+}
+
+func (c checkpoint) encode() []byte {
+	record := []byte{kindCheckpoint, 0}
+	if c.clean {
+		record[1] = 1
+	}
+	record = binary.AppendUvarint(record, uint64(c.from))
+	record = binary.AppendUvarint(record, c.nextQueueID)
+	if len(c.queues) <= maxPlainCheckpointBytes {
+		return append(append(record, 0), c.queues...)
+	}
+	return compressor().EncodeAll(c.queues, append(record, 1))
+}
+
+// maxPlainCheckpointBytes spares a small broker the compressor's memory.
+const maxPlainCheckpointBytes = 4096
+
+func parseCheckpoint(record []byte) (c checkpoint, err error) {
+	d := decoder{data: record}
+	kind, clean := d.number(), d.number()
+	c = checkpoint{from: Position(d.number()), clean: clean == 1, nextQueueID: d.number()}
+	compressed := d.number() == 1
+	if kind != kindCheckpoint || d.failed {
+		return c, errMalformed
+	}
+	if c.queues = d.rest(); compressed {
+		if c.queues, err = decompressor().DecodeAll(c.queues, nil); err != nil {
+			return c, errMalformed
+		}
+	}
+	return c, nil
+}

@@ -1,0 +1,204 @@
+package store
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	maintenanceTick = time.Second
+	// checkpointSegments is how much log a crash may leave to replay, in segments.
+	checkpointSegments = 4
+	// quietTicks is how long nothing must change before spare files and mapped pages are given back.
+	quietTicks = 3
+
+	// A sweep costs time for each entry and queue, so one runs only after this much has been
+	// written for each. That keeps its cost a constant share of the work, at any backlog.
+	sweepBytesPerEntry = 32
+	sweepBytesPerQueue = 2048
+)
+
+// maintenance is the background work: checkpoints, reclaiming space and watching the disk.
+type maintenance struct {
+	rolled  chan struct{}
+	changed atomic.Bool // since the last tick
+	diskLow atomic.Bool
+	started bool
+
+	checkpoints    atomic.Int64
+	compactedBytes atomic.Int64
+	liveBytes      atomic.Int64
+
+	mu             sync.Mutex // held during each pass; guards the rest
+	checkpointedAt int64      // the durable log's Written at the last checkpoint
+	sweptAt        int64      // both logs' Written at the last sweep
+	sweepEvery     int64
+	compacted      map[segmentKey]bool
+}
+
+func (m *maintenance) onRoll() {
+	select {
+	case m.rolled <- struct{}{}:
+	default:
+	}
+}
+
+func (m *maintenance) touch() {
+	if !m.changed.Load() { // a load leaves the cache line shared between cores
+		m.changed.Store(true)
+	}
+}
+
+func (s *Store) written() int64 { return s.log.Written() + s.transient.Written() }
+
+func (s *Store) maintain() {
+	m := &s.maintenance
+	ticker := time.NewTicker(maintenanceTick)
+	defer ticker.Stop()
+	var (
+		unswept   = true // something has changed since the last timed sweep
+		nextSweep time.Time
+		lastTick  = s.written()
+		quiet     int
+		lastError string
+	)
+	for {
+		var err error
+		select {
+		case <-s.stop:
+			return
+		case <-m.rolled:
+			err = s.keepUp()
+		case now := <-ticker.C:
+			if quiet++; m.changed.Swap(false) {
+				unswept, quiet = true, 0
+			}
+			busy := s.written()-lastTick > int64(s.options.SegmentBytes)
+			lastTick = s.written()
+			switch {
+			case unswept && (s.DiskLow() || !busy && now.After(nextSweep)):
+				err = s.Reclaim()
+				unswept, quiet = err != nil, 0
+				nextSweep = time.Now().Add(min(20*time.Since(now), 10*time.Second))
+			case quiet == quietTicks || quiet > quietTicks && s.log.SpareBytes()+s.transient.SpareBytes() > 0:
+				err = s.trim()
+			}
+		}
+		if err = errors.Join(err, s.Err()); err != nil && err.Error() != lastError {
+			lastError = err.Error()
+			if s.Err() != nil {
+				s.logger.Error("the log has failed: nothing more will be confirmed until the broker is restarted", "error", s.Err())
+			} else {
+				s.logger.Warn("storage maintenance failed and will be tried again", "error", err)
+			}
+		}
+		s.checkDisk()
+	}
+}
+
+// keepUp does what is due after a segment has filled.
+func (s *Store) keepUp() error {
+	m := &s.maintenance
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.written()-m.sweptAt >= m.sweepEvery {
+		if err := s.reclaim(busyPolicy); err != nil {
+			return err
+		}
+	}
+	if s.log.Written()-m.checkpointedAt >= checkpointSegments*int64(s.options.SegmentBytes) {
+		return s.checkpoint(false)
+	}
+	return nil
+}
+
+func (s *Store) trim() error {
+	for _, q := range s.allQueues() {
+		q.Lock()
+		for i := range q.lanes {
+			q.lanes[i].Trim()
+		}
+		q.Unlock()
+	}
+	// Held pages wait for a checkpoint, and an idle store would never write one.
+	const maxHeldPages = 1024
+	if s.pages.Held() > maxHeldPages && !s.DiskLow() {
+		if err := s.Checkpoint(); err != nil {
+			return err
+		}
+	}
+	return errors.Join(s.log.Trim(), s.transient.Trim(), s.pages.Trim())
+}
+
+// DiskLow reports whether publishers should wait for space.
+func (s *Store) DiskLow() bool { return s.maintenance.diskLow.Load() }
+
+func (s *Store) checkDisk() {
+	free, err := s.dir.FreeBytes()
+	if err != nil {
+		return
+	}
+	low := free+s.log.SpareBytes()+s.transient.SpareBytes() < s.options.DiskReserveBytes
+	if !low && s.DiskLow() {
+		// Free bytes do not show a quota, so the way back is to try.
+		low = s.Err() == nil && s.log.Writable() != nil
+	}
+	s.setDiskLow(low, free)
+}
+
+func (s *Store) setDiskLow(low bool, freeBytes int64) {
+	if s.maintenance.diskLow.Swap(low) == low {
+		return
+	}
+	if low {
+		s.logger.Warn("disk space is low: publishers are blocked", "free_bytes", freeBytes, "reserve_bytes", s.options.DiskReserveBytes)
+	} else {
+		s.logger.Info("disk space is back: publishers resume", "free_bytes", freeBytes)
+	}
+	if s.options.OnDiskLow != nil {
+		s.options.OnDiskLow()
+	}
+}
+
+// refused raises the alarm at once when a write finds the disk full.
+func (s *Store) refused(err error) error {
+	if IsDiskFull(err) && s.Err() == nil && !s.DiskLow() {
+		free, _ := s.dir.FreeBytes()
+		s.setDiskLow(true, free)
+	}
+	return err
+}
+
+// IsDiskFull reports whether a write failed for want of space, and may succeed later.
+func IsDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// Stats is a summary for monitoring. The last four count from Open.
+type Stats struct {
+	FreeBytes      int64
+	ReserveBytes   int64
+	LogBytes       int64 // the size of the segment files in use
+	LiveBytes      int64 // how much of that held queued messages and definitions at the last sweep
+	WrittenBytes   int64
+	CompactedBytes int64
+	Checkpoints    int64
+	DamageReports  int64
+}
+
+// Stats returns a summary for monitoring.
+func (s *Store) Stats() Stats {
+	m := &s.maintenance
+	stats := Stats{
+		ReserveBytes: s.options.DiskReserveBytes, LiveBytes: m.liveBytes.Load(), WrittenBytes: s.written(),
+		CompactedBytes: m.compactedBytes.Load(), Checkpoints: m.checkpoints.Load(), DamageReports: s.damage.count.Load(),
+	}
+	stats.FreeBytes, _ = s.dir.FreeBytes()
+	for _, info := range append(s.log.Segments(), s.transient.Segments()...) {
+		stats.LogBytes += int64(info.Bytes)
+	}
+	return stats
+}

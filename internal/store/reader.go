@@ -1,0 +1,93 @@
+package store
+
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/segment"
+)
+
+const (
+	prefetchWorkers = 2
+	maxPrefetches   = 1024
+	readAheadBytes  = 4 << 20
+)
+
+// Reader reads messages. It is not safe for concurrent use.
+type Reader struct {
+	store     *Store
+	durable   segment.Reader
+	transient segment.Reader
+	unpacked  unpacked
+}
+
+// NewReader returns a reader. It holds buffers only, and needs no closing.
+func (s *Store) NewReader() *Reader {
+	return &Reader{store: s, durable: s.log.NewReader(), transient: s.transient.NewReader()}
+}
+
+func (r *Reader) of(e index.Entry) *segment.Reader {
+	if e.Flags()&index.Volatile != 0 {
+		return &r.transient
+	}
+	return &r.durable
+}
+
+// Read fills m with a message of q. The caller holds q's Mutex, and m is valid until it lets go or
+// reads again. Read returns false if the message is gone or damaged; damage is logged under
+// queueName, and the caller should then settle the message.
+func (r *Reader) Read(q *Queue, ref Ref, queueName string, m *Message) bool {
+	e, live := q.Entry(ref)
+	if !live {
+		return false
+	}
+	log, at := r.of(e), Position(e.Position())
+	record, ok := log.Read(at)
+	if ok && record[0] == kindPacked {
+		record, ok = r.unpacked.find(e, record, place{q.id, ref})
+	}
+	if ok {
+		_, ok = parseMessage(record, m)
+	}
+	if !ok {
+		const overheadGuessBytes = 4096
+		damage := segment.Damage{At: at, Bytes: log.Bytes(at, e.BodyBytes()+overheadGuessBytes)}
+		r.store.reportDamage(r.store.logOf(e), damage, "one message of "+queueName)
+		return false
+	}
+	m.Persistent = e.Flags()&index.Volatile == 0
+	return true
+}
+
+type prefetch struct {
+	log   *segment.Log
+	at    Position
+	bytes int
+	waker Waker
+}
+
+// Prefetch reports whether reading a message would wait for the disk. If so, it is loaded in the
+// background, with what follows it, and waker is woken. The caller holds q's Mutex.
+func (r *Reader) Prefetch(q *Queue, ref Ref, waker Waker) bool {
+	e, live := q.Entry(ref)
+	at := Position(e.Position())
+	if !live || !r.of(e).Cold(at, e.BodyBytes()) {
+		return false
+	}
+	select {
+	case r.store.prefetches <- prefetch{r.store.logOf(e), at, e.BodyBytes(), waker}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *Store) runPrefetches() {
+	for {
+		select {
+		case <-s.stop:
+			return
+		case p := <-s.prefetches:
+			p.log.Load(p.at, p.bytes+readAheadBytes)
+			p.waker.Wake()
+		}
+	}
+}

@@ -1,0 +1,202 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// Recovery says what Open found.
+type Recovery struct {
+	// Clean is true if the store had been closed, and not used since.
+	Clean bool
+	// Rebuilt is true if the index could not be trusted and the whole log was read.
+	Rebuilt bool
+	// Damaged is true if synced data was lost. Each case has been logged.
+	Damaged bool
+	// ReplayedRecords is how many records were read.
+	ReplayedRecords int
+}
+
+// Recovery returns what Open found.
+func (s *Store) Recovery() Recovery { return s.recovery }
+
+// recover loads the last checkpoint and replays the log from where that began.
+func (s *Store) recover(rebuild bool) error {
+	c, err := s.lastCheckpoint()
+	if err != nil {
+		return err
+	}
+	if !rebuild {
+		err = s.restoreFromIndex(c)
+		if rebuild = errors.Is(err, index.ErrStale); rebuild {
+			s.logger.Warn("the index is missing or damaged; rebuilding it from the log", "file", s.dir.Path(indexFileName))
+		}
+	}
+	replayFrom := c.from
+	if rebuild {
+		replayFrom = 0
+		if err = s.resetQueues(); err == nil {
+			err = s.restore(c, func(l *lane, snapshot []byte) ([]byte, error) { return l.Rebuild(snapshot) })
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("loading the checkpoint: %w", err)
+	}
+	s.nextQueueID = max(s.nextQueueID, c.nextQueueID)
+	s.recovery = Recovery{Clean: c.clean, Rebuilt: rebuild}
+
+	r := replay{store: s, from: c.from}
+	if segments := s.log.Segments(); c.from == 0 && len(segments) > 0 {
+		r.incomplete = segments[0].Number > 1
+	}
+	if err := s.log.Recover(replayFrom, c.from, segment.Visitor{Record: r.record, Damage: r.damage}); err != nil {
+		return err
+	}
+	for _, q := range s.queues {
+		s.finishRecovery(q)
+	}
+	s.definitions = s.Claim(definitionsQueueID)
+	l := s.definitions.grow(0)
+	l.issued = max(l.issued, 1)
+	s.maintenance.checkpointedAt = -r.bytes
+	return nil
+}
+
+func (s *Store) lastCheckpoint() (checkpoint, error) {
+	for record := range s.log.Marked() {
+		return parseCheckpoint(record)
+	}
+	return checkpoint{}, nil
+}
+
+func (s *Store) resetQueues() error {
+	s.queues = make(map[uint64]*Queue)
+	return s.pages.Reset()
+}
+
+func (s *Store) restoreFromIndex(c checkpoint) error {
+	if err := s.resetQueues(); err != nil {
+		return err
+	}
+	log := s.log.NewReader()
+	valid := func(e index.Entry) bool { return log.Holds(Position(e.Position())) }
+	return s.restore(c, func(l *lane, snapshot []byte) ([]byte, error) { return l.Restore(snapshot, valid) })
+}
+
+func (s *Store) finishRecovery(q *Queue) {
+	if s.recovery.Rebuilt {
+		var lost []Ref
+		q.walk(func(ref Ref, e index.Entry) {
+			if e.Position() == 0 {
+				lost = append(lost, ref)
+			}
+		})
+		for _, ref := range lost {
+			q.settle(ref)
+		}
+		if len(lost) > 0 {
+			s.recovery.Damaged = true
+			s.damage.count.Add(1)
+			s.logger.Error("messages that the checkpoint lists are not in the log", "queue_id", q.id, "messages", len(lost))
+		}
+	}
+	for i := range q.lanes {
+		l := &q.lanes[i]
+		l.issued = l.Next()
+		if !s.recovery.Clean {
+			l.taken = l.Next() // deliveries are not logged, so any message may have had one
+		}
+	}
+	q.forgetSettledCounts()
+}
+
+// replay applies records to the queues.
+type replay struct {
+	store *Store
+	// from is where the checkpoint began. Earlier records only say where its messages are.
+	from Position
+	// incomplete is true when records after from are missing. A message that is not live may then
+	// be one whose first record is lost, and it is safer to deliver it twice than never.
+	incomplete bool
+
+	walker messageWalker
+	last   *Queue
+	bytes  int64
+}
+
+func (r *replay) queue(id uint64) *Queue {
+	if r.last == nil || r.last.id != id {
+		r.last = r.store.queue(id)
+	}
+	return r.last
+}
+
+func (r *replay) record(at Position, record []byte) error {
+	r.store.recovery.ReplayedRecords++
+	r.bytes += int64(len(record))
+	current := at >= r.from
+	if current && record[0] != kindCheckpoint {
+		r.store.recovery.Clean = false
+	}
+	var err error
+	switch record[0] {
+	case kindMessage, kindPacked:
+		err = r.walker.walk(record, func(m *Message, places []place, shareBytes int) error {
+			return r.place(places, newEntry(at, m, 0, shareBytes), current)
+		})
+	case kindSettled, kindDelivered:
+		if current {
+			err = r.notes(record)
+		}
+	case kindCheckpoint, kindStarted:
+	default:
+		err = fmt.Errorf("unknown record kind %d", record[0])
+	}
+	if err != nil {
+		return fmt.Errorf("replaying %s at offset %d: %w", r.store.log.Path(at), at.Offset(), err)
+	}
+	return nil
+}
+
+// place adds a message to its queues or, where it is already there, says where it now is.
+func (r *replay) place(places []place, e index.Entry, current bool) error {
+	for _, p := range places {
+		l, seq := r.queue(p.queueID).grow(p.ref.priority()), p.ref.seq()
+		known := seq < l.Next() && (l.Replace(seq, e) || !r.incomplete)
+		if known || !current {
+			continue
+		}
+		if err := r.store.pages.Reserve(1); err != nil {
+			return err
+		}
+		l.Put(seq, e)
+		r.store.pages.Unreserve(1)
+	}
+	return nil
+}
+
+// notes applies a kindSettled or kindDelivered record. Both are a list of places with a number each.
+func (r *replay) notes(record []byte) error {
+	d := decoder{data: record, at: 1}
+	for d.more() {
+		p, n := d.place(), d.number()
+		if d.failed {
+			break
+		}
+		if q := r.queue(p.queueID); record[0] == kindSettled {
+			q.grow(p.ref.priority()).SettleRange(p.ref.seq(), n)
+		} else if _, live := q.Entry(p.ref); live {
+			q.setDeliveryCount(p.ref, max(uint32(n), q.deliveryCounts[p.ref]))
+		}
+	}
+	return d.err()
+}
+
+func (r *replay) damage(d segment.Damage) {
+	r.incomplete = r.incomplete || len(d.Bytes) == 0
+	r.store.recovery.Damaged = true
+	r.store.reportDamage(r.store.log, d, describeDamage(d.Bytes))
+}

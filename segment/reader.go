@@ -1,0 +1,61 @@
+package segment
+
+// windowBytes is the stretch of a segment whose presence in memory is checked at once.
+const windowBytes = 256 << 10
+
+// Reader reads records by position. It remembers the last segment, and is not safe for concurrent use.
+type Reader struct {
+	log      *Log
+	last     *segment
+	resident Position // the start of the last window that was found in memory
+}
+
+// NewReader returns a reader of this log.
+func (l *Log) NewReader() Reader { return Reader{log: l} }
+
+func (r *Reader) segment(at Position) *segment {
+	if r.last == nil || r.last.number != at.Segment() {
+		r.last = r.log.find(at.Segment())
+	}
+	return r.last
+}
+
+// Holds reports whether the log has the segment of at.
+func (r *Reader) Holds(at Position) bool { return r.segment(at) != nil }
+
+// Bytes returns up to length bytes from at, unchecked.
+func (r *Reader) Bytes(at Position, length int) []byte {
+	s := r.segment(at)
+	if s == nil || at.Offset() > len(s.data) {
+		return nil
+	}
+	return s.data[at.Offset():min(at.Offset()+length, len(s.data))]
+}
+
+// Read returns the payload of the record at a position, or false if its checksum does not hold.
+// The payload aliases the mapping and is valid until its segment is retired.
+func (r *Reader) Read(at Position) ([]byte, bool) {
+	payload, _, ok := parseRecord(r.Bytes(at, lengthMask), r.log.salt)
+	return payload, ok
+}
+
+// Cold reports whether reading about length bytes from at would wait for the disk.
+func (r *Reader) Cold(at Position, length int) bool {
+	window := at &^ (windowBytes - 1)
+	if window == r.resident && length <= windowBytes || at.Segment()+1 >= r.log.End().Segment() {
+		return false
+	}
+	s := r.segment(at)
+	if s != nil && !s.mapping.Resident(at.Offset(), max(length, int(window+windowBytes-at))) {
+		return true
+	}
+	r.resident = window
+	return false
+}
+
+// Load reads length bytes from at into memory, and waits for them. The segment may have been retired.
+func (l *Log) Load(at Position, length int) {
+	if s := l.find(at.Segment()); s != nil {
+		s.mapping.Load(at.Offset(), length)
+	}
+}
