@@ -68,7 +68,7 @@ func (l *Log) runCommits() {
 	for l.Err() == nil {
 		<-l.commit.wanted
 		if err := l.sync(); err != nil {
-			_ = l.fail(err)
+			_ = l.Fail(err)
 		}
 	}
 }

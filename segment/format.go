@@ -27,6 +27,9 @@ const (
 	// MaxBatchBytes bounds a batch, so that it fits in a segment whose offsets fit in a Position.
 	MaxBatchBytes = 1<<offsetBits - 32<<20
 
+	minSegmentBytes = 2 * firstBatchAt
+	maxSegmentBytes = 1 << (offsetBits - 1)
+
 	lengthMask = 1<<offsetBits - 1
 	flagEnd    = 1 << 31 // the segment ends here; the digest field holds the next one's number
 	flagMarked = 1 << 30

@@ -69,6 +69,7 @@ type Log struct {
 	lazy     *time.Timer
 	lazySet  bool
 
+	found  extent
 	strays []*segment // files found by Open that are not part of the log, until Recover recycles them
 
 	supply  supply
@@ -92,7 +93,8 @@ func (l *Log) Err() error {
 	return nil
 }
 
-func (l *Log) fail(err error) error {
+// Fail stops the log as a failed sync of its own would, and returns [Log.Err].
+func (l *Log) Fail(err error) error {
 	l.failure.CompareAndSwap(nil, &err)
 	l.wakeWaiters()
 	return l.Err()
@@ -130,7 +132,7 @@ func (l *Log) write(buf []byte, header batchHeader) error {
 	header.synced = l.Synced()
 	header.put(buf, at, l.salt)
 	if _, err := l.tail.file.WriteAt(buf, int64(at.Offset())); err != nil {
-		return l.fail(err)
+		return l.Fail(err)
 	}
 	l.end.Add(uint64(header.size()))
 	l.written.Add(int64(header.size()))
@@ -202,7 +204,7 @@ func (l *Log) Close() error {
 		l.lazy.Stop()
 		l.recordSynced()
 	}
-	_ = l.fail(ErrClosed)
+	_ = l.Fail(ErrClosed)
 	l.mu.Unlock()
 	close(l.stop)
 	signal(l.commit.wanted)

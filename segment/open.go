@@ -15,6 +15,9 @@ import (
 // Open maps the log's files in dir. A volatile log is ready at once; any other needs [Log.Recover].
 func Open(dir disk.Dir, options Options) (*Log, error) {
 	options.SegmentBytes = align(cmp.Or(options.SegmentBytes, DefaultSegmentBytes))
+	if options.SegmentBytes < minSegmentBytes || options.SegmentBytes > maxSegmentBytes {
+		return nil, fmt.Errorf("a segment size of %d bytes is not between %d and %d", options.SegmentBytes, minSegmentBytes, maxSegmentBytes)
+	}
 	l := &Log{dir: dir, options: options, stop: make(chan struct{})}
 	l.supply.wanted = make(chan struct{}, 1)
 	l.commit.wanted = make(chan struct{}, 1)
@@ -34,6 +37,7 @@ func Open(dir disk.Dir, options Options) (*Log, error) {
 		_ = l.Close()
 		return nil, err
 	}
+	l.survey()
 	return l, nil
 }
 

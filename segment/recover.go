@@ -18,13 +18,14 @@ type Visitor struct {
 	Damage func(Damage)
 }
 
-// Marked yields the intact records of marked batches, newest batch first.
+// Marked yields the intact records of marked batches, newest batch first. It is for use
+// before Recover, and leaves out the torn tail that Recover will drop.
 func (l *Log) Marked() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for _, s := range slices.Backward(l.list()) {
 			var payloads [][]byte
 			for offset, header := range l.headers(s, firstBatchAt) {
-				if header.flags&flagMarked != 0 {
+				if header.flags&flagMarked != 0 && position(s.number, offset) < l.found.end {
 					_ = l.salvage(s, offset+batchHeaderBytes, offset+batchHeaderBytes+header.length, Visitor{
 						Record: func(_ Position, payload []byte) error { payloads = append(payloads, payload); return nil },
 						Damage: func(Damage) {}, // Recover reports it
@@ -58,27 +59,61 @@ func (l *Log) headers(s *segment, offset int) iter.Seq2[int, batchHeader] {
 	}
 }
 
-// Recover visits the records from position from on, finds the end of the log, and makes it ready
+// extent is how far the log reached when it was opened.
+type extent struct {
+	synced Position // the furthest that any header says the log was synced
+	end    Position // of the unbroken run of batches from there
+}
+
+// survey finds the log's extent. Headers never go back on what is synced, so the newest say it all.
+func (l *Log) survey() {
+	for _, s := range slices.Backward(l.list()) {
+		written := false
+		for _, header := range l.headers(s, firstBatchAt) {
+			l.found.synced, written = max(l.found.synced, header.synced), true
+		}
+		if written {
+			break
+		}
+	}
+	ignore := Visitor{Record: func(Position, []byte) error { return nil }, Damage: func(Damage) {}}
+	l.found.end, _ = l.replay(l.found.synced, 0, ignore)
+}
+
+// Recover visits the records from position from on, and makes the log ready
 // for appending. Segments before complete may have been retired; a later one that is missing is damage.
 //
 // The log ends at the first broken batch, unless a later batch says that this one had been synced.
 // Then it is damage: it is reported, its intact records are visited, and the scan goes on.
 func (l *Log) Recover(from, complete Position, visitor Visitor) error {
-	scan := scan{log: l, visitor: visitor}
-	var end Position
+	if l.options.ReadOnly {
+		_, err := l.replay(from, complete, visitor)
+		return err
+	}
+	if err := l.secure(); err != nil {
+		return err
+	}
+	end, err := l.replay(from, complete, visitor)
+	if err != nil {
+		return err
+	}
+	return l.resume(end)
+}
+
+func (l *Log) replay(from, complete Position, visitor Visitor) (end Position, err error) {
+	scan := scan{log: l, visitor: visitor, synced: l.found.synced, complete: complete}
 	list := l.from(from.Segment())
 	for i, s := range list {
 		if i == 0 && from != 0 && s.number != from.Segment() {
 			visitor.Damage(Damage{At: from})
 		}
-		var err error
 		var successor uint64
 		offset := firstBatchAt
 		if s.number == from.Segment() {
 			offset = min(max(offset, from.Offset()), len(s.data)-batchHeaderBytes)
 		}
 		if end, successor, err = scan.segment(s, offset); err != nil {
-			return err
+			return 0, err
 		}
 		if successor == 0 {
 			break
@@ -89,15 +124,12 @@ func (l *Log) Recover(from, complete Position, visitor Visitor) error {
 		// A segment that was prepared and passed over may be back after a crash. It holds nothing.
 		scan.skipUntil = successor
 	}
-	if l.options.ReadOnly {
-		return nil
-	}
-	return l.resume(end, scan.synced)
+	return end, nil
 }
 
 // Records visits the records of a full, synced segment.
 func (l *Log) Records(number uint64, visitor Visitor) error {
-	scan := scan{log: l, visitor: visitor, synced: position(number+1, 0), searched: true}
+	scan := scan{log: l, visitor: visitor, synced: position(number+1, 0)}
 	_, _, err := scan.segment(l.find(number), firstBatchAt)
 	return err
 }
@@ -107,8 +139,8 @@ const unknownSuccessor = 1
 type scan struct {
 	log       *Log
 	visitor   Visitor
-	synced    Position // the furthest that any header seen says the log was synced
-	searched  bool     // whether that includes all the headers ahead
+	synced    Position // a broken batch before it is damage, and any other is the end
+	complete  Position
 	skipUntil uint64
 }
 
@@ -124,11 +156,10 @@ func (sc *scan) segment(s *segment, offset int) (end Position, successor uint64,
 		case ok && header.flags&flagEnd != 0:
 			return at, s.number + uint64(header.digest-uint32(s.number)), nil
 		case ok && l.intact(s.data[first:first+header.length], header.digest):
-			sc.synced = max(sc.synced, header.synced)
 			err = sc.visit(s, first, first+header.length)
 		case offset == firstBatchAt && sc.unused(s):
 			return at, max(sc.skipUntil, unknownSuccessor), nil
-		case !sc.wasSynced(at):
+		case at >= sc.synced:
 			return at, 0, nil
 		case ok:
 			err = l.salvage(s, first, first+header.length, sc.visitor)
@@ -151,20 +182,16 @@ func (sc *scan) segment(s *segment, offset int) (end Position, successor uint64,
 }
 
 // unused reports whether the log went past s without writing to it.
-func (sc *scan) unused(s *segment) bool { return s.number < sc.skipUntil }
-
-func (sc *scan) wasSynced(at Position) bool {
-	if !sc.searched && sc.synced <= at {
-		sc.searched = true
-		offset := at.Offset()
-		for _, s := range sc.log.from(at.Segment()) {
-			for _, header := range sc.log.headers(s, offset) {
-				sc.synced = max(sc.synced, header.synced)
-			}
-			offset = firstBatchAt
-		}
+func (sc *scan) unused(s *segment) bool {
+	if s.number < sc.skipUntil {
+		return true
 	}
-	return sc.synced > at
+	if s.number >= sc.complete.Segment() {
+		return false
+	}
+	// The segment whose end would say so may have been retired.
+	_, written := sc.log.nextHeader(s, firstBatchAt)
+	return !written
 }
 
 func (sc *scan) visit(s *segment, offset, end int) error {

@@ -2,9 +2,41 @@ package segment
 
 import "slices"
 
+// secure puts the batches that are not known to be synced on disk. After kill -9 they may be only
+// in the page cache, and whatever a visitor builds on them may reach the disk at any moment.
+func (l *Log) secure() error {
+	for _, s := range l.from(l.found.synced.Segment()) {
+		start := max(position(s.number, firstBatchAt), l.found.synced)
+		end := start.Offset()
+		for offset, header := range l.headers(s, end) {
+			if position(s.number, offset) < l.found.end {
+				end = offset + header.size()
+			}
+		}
+		if end > start.Offset() {
+			if err := l.rewrite(s, start.Offset(), end); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// rewrite does more than sync, because a sync that failed leaves pages cached but no longer dirty.
+func (l *Log) rewrite(s *segment, start, end int) error {
+	file, err := l.dir.Open(l.name(s.number))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := file.WriteAt(s.data[start:end], int64(start)); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
 // resume makes end the end of the log, on disk too, and starts the log's goroutines.
-// synced is how far the log is known to be on disk already.
-func (l *Log) resume(end, synced Position) error {
+func (l *Log) resume(end Position) error {
 	// Segments past the end hold nothing that was ever synced.
 	unused := append(l.strays, l.from(end.Segment()+1)...)
 	l.strays = nil
@@ -16,37 +48,34 @@ func (l *Log) resume(end, synced Position) error {
 			return err
 		}
 	}
+	var err error
 	if len(l.list()) > 0 {
-		if err := l.reopenTail(end, synced); err != nil {
-			return err
-		}
+		err = l.reopenTail(end)
+	} else {
+		// A crash left only unfinished files. Starting at 1 shows that nothing was ever retired.
+		l.supply.lastNumber, err = 0, l.Trim()
+	}
+	if err != nil {
+		return err
 	}
 	l.workers.Go(l.runSupply)
 	l.workers.Go(l.runCommits)
 	return nil
 }
 
-func (l *Log) reopenTail(end, synced Position) (err error) {
-	// After kill -9 the page cache may hold batches that the disk does not. They were just replayed
-	// and will be built on, so they must not be lost to a power cut now.
-	for _, s := range l.from(min(synced, end).Segment()) {
-		if s.file, err = l.dir.Open(l.name(s.number)); err != nil {
-			return err
-		}
-		if s.number == end.Segment() {
-			l.tail, s.fresh = s, true
-			if err := l.eraseHeaders(s, end.Offset()); err != nil {
-				return err
-			}
-		}
-		if err := s.file.Sync(); err != nil {
-			return err
-		}
-		if s != l.tail {
-			s.closeFile()
-		}
+func (l *Log) reopenTail(end Position) (err error) {
+	s := l.find(end.Segment())
+	if s.file, err = l.dir.Open(l.name(s.number)); err != nil {
+		return err
 	}
-	// The tail's name may be just as unsynced as its contents.
+	l.tail, s.fresh = s, true
+	if err := l.eraseHeaders(s, end.Offset()); err != nil {
+		return err
+	}
+	if err := s.file.Sync(); err != nil {
+		return err
+	}
+	// After kill -9 the tail's name may be unsynced, and the files past the end must not come back.
 	if err := l.dir.Sync(); err != nil {
 		return err
 	}

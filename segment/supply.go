@@ -106,8 +106,7 @@ func (l *Log) prepareLocked(size int, zero bool) error {
 
 // create makes a segment of a spare or a new file. It gets its name only when its header is on disk.
 func (l *Log) create(fileBytes int, zero bool) (*segment, error) {
-	l.supply.lastNumber++
-	s := &segment{number: l.supply.lastNumber}
+	s := &segment{number: l.supply.lastNumber + 1}
 	spare, recycled := l.takeSpare()
 	if !recycled {
 		spare = l.name(s.number) + spareSuffix
@@ -128,10 +127,11 @@ func (l *Log) create(fileBytes int, zero bool) (*segment, error) {
 	if err = l.dir.Rename(spare, l.name(s.number)); err != nil {
 		return nil, errors.Join(err, s.close(), l.abandon(spare, recycled))
 	}
+	l.supply.lastNumber = s.number
 	if !l.options.Volatile {
 		// After a power cut, a file that the directory does not list is gone.
 		if err = l.dir.Sync(); err != nil {
-			return nil, errors.Join(l.fail(err), s.close())
+			return nil, errors.Join(l.Fail(err), s.close())
 		}
 	}
 	return s, nil
@@ -266,6 +266,9 @@ func (l *Log) Writable() error {
 	defer l.mu.Unlock()
 	if err := l.Err(); err != nil {
 		return err
+	}
+	if l.tail == nil {
+		return l.roll(0) // a first segment must not be passed over: no earlier one could say so
 	}
 	return l.prepare(0, false)
 }

@@ -44,7 +44,8 @@ func (s *Store) checkpoint(clean bool) error {
 		return err
 	}
 	if err := s.pages.Sync(); err != nil {
-		return fmt.Errorf("syncing the index: %w", err)
+		// The kernel may drop the pages, and the queues would then read stale entries.
+		return s.log.Fail(fmt.Errorf("syncing the index: %w", err))
 	}
 	batch, record := s.log.NewBatch(), c.encode()
 	batch.Mark()

@@ -78,8 +78,10 @@ func (c *census) victims(p policy, segmentBytes int) []usage {
 		excess += waste(u)
 	}
 	slices.SortStableFunc(used, func(a, b usage) int { return cmp.Compare(waste(b), waste(a)) })
+	// Copies of large messages may fill their new segments only by half, and so gain nothing.
+	used = slices.DeleteFunc(used, func(u usage) bool { return 2*u.liveBytes >= int64(u.Bytes) })
 	n := 0
-	for ; excess > 0 && n < len(used) && waste(used[n]) > 0; n++ {
+	for ; excess > 0 && n < len(used); n++ {
 		excess -= waste(used[n])
 	}
 	return used[:n]
@@ -118,19 +120,22 @@ func (q *Queue) awaitWriter() {
 
 // Reclaim compacts sparse segments and recycles those with nothing live.
 func (s *Store) Reclaim() error {
+	defer s.checkDisk()
 	s.maintenance.mu.Lock()
 	defer s.maintenance.mu.Unlock()
 	return s.reclaim(quietPolicy)
 }
 
 func (s *Store) reclaim(p policy) error {
+	// What this pass writes it does not compact again, so it ends.
+	tails := [2]uint64{s.log.End().Segment(), s.transient.End().Segment()}
 	for {
 		censuses := s.sweep()
 		// Free space first: compaction needs some.
 		if err := s.retire(censuses); err != nil {
 			return err
 		}
-		compacted, err := s.compactVictims(censuses, p)
+		compacted, err := s.compactVictims(censuses, tails, p)
 		if compacted == 0 {
 			return err
 		}
@@ -140,15 +145,15 @@ func (s *Store) reclaim(p policy) error {
 	}
 }
 
-func (s *Store) compactVictims(censuses [2]*census, p policy) (compacted int, err error) {
+func (s *Store) compactVictims(censuses [2]*census, tails [2]uint64, p policy) (compacted int, err error) {
 	// Each round is bounded, so that checkpoints and shutdown do not wait long.
 	budget := checkpointSegments * int64(s.options.SegmentBytes)
 	m := &s.maintenance
-	for _, c := range censuses {
+	for i, c := range censuses {
 		for _, victim := range c.victims(p, s.options.SegmentBytes) {
 			// One that is still live after compaction holds a damaged record, and would be tried for ever.
 			key := segmentKey{c.log, victim.Number}
-			if m.compacted[key] {
+			if m.compacted[key] || victim.Number > tails[i] {
 				continue
 			}
 			if budget <= 0 || s.stopping() {

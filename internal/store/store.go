@@ -136,6 +136,12 @@ func (s *Store) Start() error {
 	if err != nil {
 		return fmt.Errorf("writing to the log: %w", err)
 	}
+	if s.recovery.Rebuilt {
+		// The last checkpoint names the old pages, so the next start would rebuild again.
+		if err := s.Checkpoint(); err != nil {
+			s.logger.Warn("no checkpoint was written for the rebuilt index", "error", err)
+		}
+	}
 	s.checkDisk()
 	for range prefetchWorkers {
 		s.workers.Go(s.runPrefetches)
