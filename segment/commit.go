@@ -78,8 +78,8 @@ func (l *Log) sync() error {
 	end, written, tail, full := l.End(), l.Written(), l.tail, l.unsynced
 	l.unsynced = nil
 	l.mu.Unlock()
-	if end <= l.Synced() || l.Err() != nil {
-		return nil
+	if err := l.Err(); err != nil || end <= l.Synced() {
+		return err
 	}
 
 	began := time.Now()

@@ -38,7 +38,7 @@ func (l *Log) rewrite(s *segment, start, end int) error {
 // resume makes end the end of the log, on disk too, and starts the log's goroutines.
 func (l *Log) resume(end Position) error {
 	// Segments past the end hold nothing that was ever synced.
-	unused := append(l.strays, l.from(end.Segment()+1)...)
+	unused := slices.Concat(l.strays, l.from(end.Segment()+1))
 	l.strays = nil
 	l.editList(func(list []*segment) []*segment {
 		return slices.DeleteFunc(list, func(s *segment) bool { return s.number > end.Segment() })

@@ -1,0 +1,66 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func check(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestMappingFollowsTheFile(t *testing.T) {
+	dir, err := Create(filepath.Join(t.TempDir(), "a", "b"))
+	check(t, err)
+	file, err := dir.Open("old")
+	check(t, err)
+	mapping, err := file.Map(1<<20, false)
+	check(t, err, file.Allocate(0, 8192))
+	_, err = file.WriteAt([]byte("xy"), 4095)
+	check(t, err, file.Punch(0, 4096), file.Sync(), file.Close(), dir.Rename("old", "new"), RemoveIfPresent(dir, "old"), dir.Sync())
+	mapping.Release()
+	mapping.Load(4096, 1)
+	names, err := dir.List()
+	check(t, err)
+	if got := string(mapping.Bytes()[4095:4097]); got != "\x00y" || !mapping.Resident(4096, 1) || !slices.Equal(names, []string{"new"}) {
+		t.Fatalf("read %q; files %v", got, names)
+	}
+	check(t, mapping.Close())
+	mapping.Load(0, 4096)
+	mapping.Release()
+}
+
+func TestLockNamesItsHolder(t *testing.T) {
+	dir := OS(t.TempDir())
+	for range 2 {
+		lock, err := dir.Lock()
+		check(t, err)
+		if _, err := dir.Lock(); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("in use by process %d;", os.Getpid())) {
+			t.Fatal(err)
+		}
+		check(t, lock.Close())
+	}
+}
+
+func BenchmarkResident(b *testing.B) {
+	const length = 256 << 10
+	file, err := OS(b.TempDir()).Open("file")
+	check(b, err)
+	defer file.Close()
+	_, err = file.WriteAt(make([]byte, length), 0)
+	check(b, err)
+	mapping, err := file.Map(length, false)
+	check(b, err)
+	defer mapping.Close()
+	for b.Loop() {
+		mapping.Resident(0, length)
+	}
+}
