@@ -134,7 +134,9 @@ func (l *Log) write(buf []byte, header batchHeader) error {
 	if _, err := l.tail.file.WriteAt(buf, int64(at.Offset())); err != nil {
 		return l.Fail(err)
 	}
-	l.end.Add(uint64(header.size()))
+	if header.flags&flagEnd == 0 { // End is read without the lock, and nothing starts after a segment's last batch
+		l.end.Add(uint64(header.size()))
+	}
 	l.written.Add(int64(header.size()))
 	return nil
 }

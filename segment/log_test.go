@@ -114,6 +114,36 @@ func TestRecordsAreReadBackAcrossSegments(t *testing.T) {
 	}
 }
 
+// A checkpoint reads End without the lock, and recovery starts from there.
+func TestEndIsAlwaysWhereABatchStarts(t *testing.T) {
+	f := open(t, disktest.New(1), small)
+	f.add(payload(0, 2000))
+	// Holding the list's lock stops a roll between ending one segment and starting the next.
+	f.listMu.Lock()
+	written, done := f.Written(), make(chan error)
+	go func() {
+		_, _, err := f.try(Normal, payload(1, 2000))
+		done <- err
+	}()
+	ended := func() bool {
+		for _, header := range f.headers(&segment{number: 1, data: f.dir.(*disktest.Disk).Contents(f.name(1))}, firstBatchAt) {
+			if header.flags&flagEnd != 0 {
+				return f.Written() > written
+			}
+		}
+		return false
+	}
+	for !ended() {
+		time.Sleep(time.Millisecond)
+	}
+	end := f.End()
+	f.listMu.Unlock()
+	check(t, <-done)
+	if _, ok := parseBatchHeader(f.find(1).data[end.Offset():], end, f.salt); !ok {
+		t.Fatalf("no batch starts at %x", end)
+	}
+}
+
 func TestLimitsAreRefusedByName(t *testing.T) {
 	if _, err := Open(disktest.New(1), Options{SegmentBytes: 512}); err == nil || !strings.Contains(err.Error(), "segment size") {
 		t.Errorf("tiny segments: %v", err)
@@ -136,6 +166,27 @@ func TestVolatileLogNeverSyncsAndStartsEmpty(t *testing.T) {
 	open(t, d, options)
 	if names, _ := d.List(); len(names) > 0 || len(d.SyncSites()) > 0 {
 		t.Fatalf("files %v, syncs from %v", names, d.SyncSites())
+	}
+}
+
+func TestDroppedBatchStaysDroppedWhenTheGapIsFilled(t *testing.T) {
+	for seed := range uint64(50) {
+		d := disktest.New(seed)
+		f := open(t, d, small)
+		f.commit(payload(0, 480)) // each batch is one sector
+		_, release := d.HoldSyncs()
+		torn := f.add(payload(1, 480))
+		f.add(payload(2, 480))
+		d = d.Kill()
+		release()
+		d.FlipBit(f.name(1), torn.Offset(), 0)
+		file, err := d.Open(f.name(1))
+		check(t, errors.Join(err, file.Sync()))
+
+		open(t, d, small).add(payload(3, 480))
+		if got := open(t, d.PowerCut(), small).records; slices.Contains(got, payload(2, 480)) {
+			t.Fatalf("seed %d: recovered %.4q", seed, got)
+		}
 	}
 }
 
