@@ -2,7 +2,6 @@ package segment
 
 import (
 	"fmt"
-	"syscall"
 	"testing"
 
 	"github.com/leveretmq/leveret/disk"
@@ -28,12 +27,6 @@ func BenchmarkAppend(b *testing.B) {
 	}
 }
 
-func dirtiedBytes(b *testing.B) int64 {
-	var usage syscall.Rusage
-	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return usage.Oublock * 512
-}
-
 // BenchmarkCommit compares the two ways to append to a mapped segment. Each commit is one write and one sync.
 func BenchmarkCommit(b *testing.B) {
 	for _, size := range []int{256, 64 << 10} {
@@ -47,7 +40,7 @@ func BenchmarkCommit(b *testing.B) {
 				mapping, err := file.Map(DefaultSegmentBytes, true)
 				check(b, err)
 				defer mapping.Close()
-				data, before := make([]byte, size), dirtiedBytes(b)
+				data := make([]byte, size)
 				for offset := 0; b.Loop(); offset = (offset + size) % DefaultSegmentBytes {
 					if way == "mapping" {
 						copy(mapping.Bytes()[offset:], data)
@@ -57,7 +50,6 @@ func BenchmarkCommit(b *testing.B) {
 					check(b, err)
 					check(b, file.Sync())
 				}
-				b.ReportMetric(float64(dirtiedBytes(b)-before)/float64(b.N), "dirtied-B/op")
 			})
 		}
 	}

@@ -370,6 +370,7 @@ func (sim *simulation) crash(d *disktest.Disk, mayRebuild bool) (*disktest.Disk,
 	} else {
 		d.StopAt(kinds, at)
 	}
+	d.SetCapacity(d.UsedBytes() + [...]int64{1 << 30, 1 << 30, 1 << 30, 8192}[sim.random.IntN(4)])
 	err := sim.open(d, mayRebuild)
 	if err == nil {
 		err = sim.work(150)
@@ -398,6 +399,7 @@ func (sim *simulation) run(d *disktest.Disk) (err error) {
 			return fmt.Errorf("life %d: %w", i, err)
 		}
 	}
+	d.SetCapacity(1 << 30)
 	if err = sim.open(d, false); sim.store != nil {
 		err = errors.Join(err, sim.store.Close())
 	}

@@ -64,8 +64,8 @@ func (w *Writer) Lock(q *Queue) {
 	w.slots[q.slot].queue = q
 }
 
-// Add stores a message once, for all its targets, which are locked and not dropped. It reports
-// whether the message is to survive a restart.
+// Add stores a message once, for all its targets, which are distinct, locked and not dropped.
+// It reports whether the message is to survive a restart.
 func (w *Writer) Add(m *Message, targets []Target) (durable bool) {
 	w.places = w.places[:0]
 	for _, t := range targets {
