@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [clients, rabbitmq, root, soak]
+  build-tags: [clients, rabbitmq, root, soak, browser]
 linters:
   default: standard
   enable:

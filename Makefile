@@ -1,0 +1,37 @@
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+export CGO_ENABLED = 0
+
+.PHONY: help build run test test-race test-clients test-rabbitmq lint bench clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/
+	go build -trimpath -o bin/ ./cmd/...
+
+run: build ## Run the broker on loopback, with its data in ./leveret-data
+	bin/leveret serve
+
+test: ## Run the tests that need only Go
+	go test ./...
+
+test-race: ## Run them under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race -short ./...
+
+test-clients: ## Run the Java, Python, Celery and Node clients against the broker
+	npm ci --prefix test/clients/node --no-audit --no-fund
+	go test -count=1 -tags clients ./test/clients
+
+lint: ## Run go vet and golangci-lint on everything
+	go vet -tags clients,rabbitmq,root,soak,browser ./...
+	$(GOLANGCI_LINT) run
+
+bench: build ## Benchmark a fresh broker; PEERS="amqp://..." adds others, BENCH="-w confirm" picks
+	@dir=$$(mktemp -d -p . .bench.XXXXXX); \
+	bin/leveret serve --data-dir $$dir/data --amqp-listen 127.0.0.1:0 --http-listen 127.0.0.1:0 >$$dir/out & pid=$$!; \
+	trap 'kill $$pid; wait $$pid; rm -rf $$dir' EXIT; \
+	until grep -q ready $$dir/out; do kill -0 $$pid || exit 1; sleep 0.1; done; \
+	bin/leveret-bench $(BENCH) "amqp://$$(awk '/^AMQP/ { print $$NF }' $$dir/out)?name=leveret&pid=$$pid" $(foreach url,$(PEERS),'$(url)')
+
+clean: ## Remove what was built
+	rm -rf bin

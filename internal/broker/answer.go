@@ -1,0 +1,132 @@
+package broker
+
+import (
+	"github.com/leveretmq/leveret/proto"
+)
+
+// Verdict is what a consumer says of a delivery.
+type Verdict uint8
+
+const (
+	Ack     Verdict = iota
+	Requeue         // nack or reject, with requeue
+	Reject          // without
+	// committed is an answer that a transaction has already carried out.
+	committed
+)
+
+type answer struct {
+	outstanding
+	verdict Verdict
+}
+
+// Answer settles a delivery or, if multiple, all up to it. Tag 0 then stands for the last.
+func (ch *Channel) Answer(tag uint64, multiple bool, verdict Verdict) error {
+	b := ch.client.batch
+	// Acks commute with publishes. The other answers put messages in queues, and keep their order.
+	if verdict != Ack && len(b.staged) > 0 {
+		b.flush()
+	}
+	answers := &b.answers
+	if ch.tx != nil {
+		answers = &ch.tx.answers
+	} else if verdict != Ack {
+		b.answersMove = true
+	}
+	switch i := ch.unacked.find(tag); {
+	case multiple && tag == 0:
+		*answers = ch.unacked.takeUpTo(*answers, ch.lastTag, verdict)
+	case i < 0:
+		return proto.Errorf(proto.PreconditionFailed, "unknown delivery tag %d", tag)
+	case multiple:
+		*answers = ch.unacked.takeUpTo(*answers, tag, verdict)
+	default:
+		*answers = ch.unacked.take(*answers, i, verdict)
+	}
+	return nil
+}
+
+// Recover requeues everything that the channel has not answered.
+func (ch *Channel) Recover() {
+	b := ch.client.batch
+	b.flush()
+	b.answers = ch.unacked.takeUpTo(b.answers, ch.lastTag, Requeue)
+	b.flush()
+}
+
+// applyAnswers locks each queue once for a run of answers.
+func (b *batch) applyAnswers() {
+	for rest := b.answers; len(rest) > 0; {
+		rest = rest[0].consumer.queue.applyAnswers(b, rest)
+	}
+	var last *Channel
+	for i := range b.answers {
+		if ch := b.answers[i].consumer.channel; ch != last {
+			if last = ch; ch.shared.limit.Load() > 0 {
+				ch.resumeConsumers()
+			}
+		}
+	}
+	clear(b.answers)
+	b.answers, b.answersMove = b.answers[:0], false
+}
+
+func (q *Queue) applyAnswers(b *batch, answers []answer) (rest []answer) {
+	q.Lock()
+	defer q.Unlock()
+	for ; len(answers) > 0 && answers[0].consumer.queue == q; answers = answers[1:] {
+		a := &answers[0]
+		switch a.verdict {
+		case Ack:
+			b.writer.Settle(q.stored, a.ref)
+			a.consumer.count(Acked, 1)
+		case Requeue:
+			q.giveAnotherTry(b, a)
+		case Reject:
+			q.discard(b, a.ref, reasonRejected)
+		}
+		a.consumer.release()
+		a.consumer.resume()
+	}
+	q.advance(b)
+	return answers
+}
+
+func (q *Queue) giveAnotherTry(b *batch, a *answer) {
+	s := q.settings.Load()
+	if s.countsDeliveries && int64(b.writer.CountDelivery(q.stored, a.ref)) > s.deliveryLimit {
+		q.discard(b, a.ref, reasonDeliveryLimit)
+		return
+	}
+	q.requeue(a.ref)
+}
+
+// Overdue returns an error if the channel's oldest delivery has waited too long for its answer.
+func (ch *Channel) Overdue() error {
+	if !ch.AwaitsAnswers() {
+		return nil
+	}
+	oldest := ch.unacked.list[ch.unacked.first]
+	timeout := oldest.consumer.queue.settings.Load().ackTimeout
+	if timeout == unlimited {
+		timeout = ch.client.broker.options.AckTimeout.Milliseconds()
+	}
+	if ch.client.batch.now-oldest.sentAt <= timeout {
+		return nil
+	}
+	return proto.Errorf(proto.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+		"This timeout value can be configured, see consumers doc guide to learn more", ch.number, timeout)
+}
+
+// AwaitsAnswers reports whether the channel has deliveries outstanding.
+func (ch *Channel) AwaitsAnswers() bool { return ch.unacked.count() > 0 }
+
+// AwaitsAnswers reports whether any of the client's channels has deliveries outstanding.
+func (c *Client) AwaitsAnswers() bool {
+	for _, ch := range c.channels {
+		if ch.AwaitsAnswers() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,321 @@
+package broker
+
+import (
+	"cmp"
+	"runtime/debug"
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// A batch is flushed at these sizes, so that consumers can start on it and it stays in the cache.
+const (
+	maxStagedMessages = 2048
+	maxStagedBytes    = 1 << 20
+)
+
+// batch gathers the work of one socket read, or one timer, so that each lock is taken once for all
+// of it and the log is written once. It belongs to one goroutine between take and release.
+type batch struct {
+	broker *Broker
+	client *Client // whose work this is, if anyone's
+	now    int64
+	writer *store.Writer
+	reader *store.Reader
+
+	holdsTopology bool
+	exchange      *Exchange // the last one published to; checked, and valid while holdsTopology
+	in, out       uint64    // its traffic since then
+	routing       routing
+
+	staged      []staged
+	stagedBytes int
+	targets     []int32 // indexes of touched, for each staged message in turn
+	touched     []touch
+	touchIndex  map[*Queue]int32 // of all but the first of touched
+	lockOrder   []int32
+	accepted    []store.Target
+	removals    []removal
+	arena       []byte // holds staged bytes that were made here and not read from a socket
+
+	answers     []answer
+	answersMove bool // some of them requeue or dead-letter
+	deaths      []death
+	wakes       []*Client
+
+	message  store.Message // the one last read
+	delivery Delivery
+
+	barrier      store.Position // a reply must wait until the log is synced this far
+	lost         error          // why messages that nobody will confirm or nack were not stored
+	counters     Counters
+	faultsPanics bool
+}
+
+// staged is a message that has been routed and waits for the flush.
+type staged struct {
+	store.Message
+	priority   uint8
+	refused    bool
+	targetsEnd int32
+	confirms   *Confirms
+}
+
+// touch is a queue that the flush will change.
+type touch struct {
+	queue   *Queue
+	lastFor int // 1 + the index of the last staged message that targets it
+	added   int
+	room    admission
+}
+
+// removal is a message that leaves its queue in the same atomic step as the staged ones enter theirs.
+type removal struct {
+	queue *Queue
+	ref   store.Ref
+}
+
+func newBatch(b *Broker) *batch {
+	return &batch{broker: b, writer: b.store.NewWriter(), reader: b.store.NewReader(), touchIndex: make(map[*Queue]int32)}
+}
+
+func (b *Broker) takeBatch(client *Client) *batch {
+	w := b.batches.Get().(*batch)
+	w.client, w.now = client, b.clock.now()
+	// A failing disk shows as a fault on a mapping, and must cost one connection, not the process.
+	w.faultsPanics = debug.SetPanicOnFault(true)
+	return w
+}
+
+// release flushes the batch and gives it back. After a panic it only lets go of its locks.
+func (b *batch) release() {
+	done := false
+	defer func() {
+		debug.SetPanicOnFault(b.faultsPanics)
+		if done {
+			b.broker.batches.Put(b)
+		} else {
+			b.abandon()
+		}
+	}()
+	b.flush()
+	if b.counters != (Counters{}) {
+		b.broker.totals.add(&b.counters)
+		if b.client != nil {
+			b.client.vhost.totals.add(&b.counters)
+		}
+		b.counters = Counters{}
+	}
+	b.client, b.barrier, b.lost, done = nil, 0, nil, true
+}
+
+func (b *batch) abandon() {
+	b.unlockTopology()
+	b.writer.Abort()
+}
+
+// work runs a job that is no client's.
+func (b *Broker) work(job func(*batch)) {
+	w := b.takeBatch(nil)
+	defer w.release()
+	job(w)
+}
+
+func (b *batch) lockTopology() {
+	if !b.holdsTopology {
+		b.broker.topology.RLock()
+		b.holdsTopology = true
+	}
+}
+
+func (b *batch) unlockTopology() {
+	if b.holdsTopology {
+		b.useExchange(nil)
+		b.holdsTopology, b.routing.lastNamed = false, nil
+		b.broker.topology.RUnlock()
+	}
+}
+
+func (b *batch) useExchange(x *Exchange) {
+	if b.in > 0 {
+		b.exchange.publishedIn.Add(b.in)
+		b.exchange.publishedOut.Add(b.out)
+	}
+	b.exchange, b.in, b.out = x, 0, 0
+}
+
+// keep copies bytes to where they stay until the staged messages are written.
+func (b *batch) keep(data []byte) []byte {
+	start := len(b.arena)
+	b.arena = append(b.arena, data...)
+	return b.arena[start:len(b.arena):len(b.arena)]
+}
+
+func (b *batch) touch(q *Queue) int32 {
+	if len(b.touched) > 0 {
+		if b.touched[0].queue == q {
+			return 0
+		}
+		if i, ok := b.touchIndex[q]; ok {
+			return i
+		}
+		b.touchIndex[q] = int32(len(b.touched))
+	}
+	b.touched = append(b.touched, touch{queue: q})
+	return int32(len(b.touched) - 1)
+}
+
+// stage adds a message for some queues, each of which gets one copy. Its bytes are not copied.
+func (b *batch) stage(m *store.Message, priority uint8, queues []*Queue, confirms *Confirms) {
+	for _, q := range queues {
+		i := b.touch(q)
+		if t := &b.touched[i]; t.lastFor != len(b.staged)+1 {
+			t.lastFor = len(b.staged) + 1
+			b.targets = append(b.targets, i)
+		}
+	}
+	b.staged = append(b.staged, staged{})
+	s := &b.staged[len(b.staged)-1]
+	s.Message, s.priority, s.targetsEnd, s.confirms = *m, priority, int32(len(b.targets)), confirms
+	b.stagedBytes += len(m.Body) + len(m.Properties) + bytesPerTarget*len(queues)
+}
+
+const bytesPerTarget = 16
+
+func (b *batch) stageRemoval(q *Queue, ref store.Ref) {
+	b.touch(q)
+	b.removals = append(b.removals, removal{q, ref})
+}
+
+func (b *batch) full() bool {
+	return len(b.staged) >= maxStagedMessages || b.stagedBytes >= maxStagedBytes
+}
+
+// flush carries out everything gathered so far, and whatever follows from it.
+func (b *batch) flush() {
+	b.unlockTopology()
+	if len(b.answers) > 0 {
+		b.applyAnswers()
+	}
+	if len(b.staged) > 0 {
+		b.commitPublishes()
+	}
+	for len(b.deaths) > 0 {
+		b.commitDeaths()
+	}
+	// Consumers are woken before the acks are logged, which nobody waits for.
+	for _, c := range b.wakes {
+		c.waker.Wake()
+	}
+	clear(b.wakes)
+	b.wakes = b.wakes[:0]
+	if b.writer.Pending() {
+		_, _ = b.writer.Commit() // if the log has no room for acks, the next checkpoint records them
+	}
+}
+
+func (b *batch) commitPublishes() {
+	end, err := b.commit(0)
+	for i := range b.staged {
+		if s := &b.staged[i]; s.confirms != nil {
+			s.confirms.resolve(end, err != nil || s.refused)
+		} else if err != nil {
+			b.lost = err
+		}
+	}
+	b.finishCommit()
+}
+
+// commit writes the staged messages and removals as one atomic batch, and returns the position
+// that makes it durable. If a queue refuses one of the first required messages, it writes nothing.
+func (b *batch) commit(required int) (store.Position, error) {
+	b.unlockTopology()
+	b.lockTouched()
+	durable, start, deaths := len(b.removals) > 0, int32(0), len(b.deaths)
+	for i := range b.staged {
+		s := &b.staged[i]
+		if b.admit(s, b.targets[start:s.targetsEnd]); s.refused && i < required {
+			b.deaths = b.deaths[:deaths]
+			b.writer.Abort()
+			return 0, errRefused
+		}
+		if start = s.targetsEnd; len(b.accepted) > 0 {
+			durable = b.writer.Add(&s.Message, b.accepted) || durable
+		}
+	}
+	for _, r := range b.removals {
+		b.writer.Remove(r.queue.stored, r.ref)
+	}
+	end, err := b.writer.Commit()
+	if err != nil {
+		return 0, err
+	}
+	for i := range b.touched {
+		b.touched[i].announce(b)
+	}
+	if !durable {
+		return 0, nil
+	}
+	return end, nil
+}
+
+func (b *batch) lockTouched() {
+	b.lockOrder = b.lockOrder[:0]
+	for i := range b.touched {
+		b.lockOrder = append(b.lockOrder, int32(i))
+	}
+	slices.SortFunc(b.lockOrder, func(i, j int32) int {
+		return cmp.Compare(b.touched[i].queue.stored.ID(), b.touched[j].queue.stored.ID())
+	})
+	for _, i := range b.lockOrder {
+		t := &b.touched[i]
+		b.writer.Lock(t.queue.stored)
+		t.room = t.queue.admission()
+	}
+}
+
+// admit leaves in b.accepted those of a message's targets that take it.
+func (b *batch) admit(s *staged, targets []int32) {
+	b.accepted = b.accepted[:0]
+	s.Time = b.now
+	for _, i := range targets {
+		t := &b.touched[i]
+		q := t.queue
+		if q.stored.Dropped() {
+			continue
+		}
+		if t.room.settings != nil && !t.room.admit(len(s.Body)) {
+			s.refused = true
+			q.refused(b, t.room.settings, &s.Message)
+			continue
+		}
+		t.added++
+		s.Persistent = s.Persistent || q.queueType != classic
+		b.accepted = append(b.accepted, store.Target{Queue: q.stored, Priority: q.lane(s.priority)})
+	}
+}
+
+// announce tells a queue of its new messages.
+func (t *touch) announce(b *batch) {
+	q := t.queue
+	q.Lock()
+	defer q.Unlock()
+	q.counters[Published] += uint64(t.added)
+	b.counters[Routed] += uint64(t.added)
+	q.advance(b)
+}
+
+// finishCommit forgets what was staged.
+func (b *batch) finishCommit() {
+	for i := 1; i < len(b.touched); i++ {
+		delete(b.touchIndex, b.touched[i].queue)
+	}
+	clear(b.staged)
+	clear(b.touched)
+	clear(b.removals)
+	b.staged, b.targets, b.touched, b.removals = b.staged[:0], b.targets[:0], b.touched[:0], b.removals[:0]
+	b.arena, b.stagedBytes = b.arena[:0], 0
+	if cap(b.arena) > 4*maxStagedBytes {
+		b.arena = nil
+	}
+}

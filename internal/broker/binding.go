@@ -1,0 +1,190 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// endpoint is what queues and exchanges have in common: a binding can lead to either.
+type endpoint struct {
+	vhost   *VHost
+	name    string
+	durable bool
+
+	// One of these is the endpoint itself.
+	queue    *Queue
+	exchange *Exchange
+
+	incoming []*Binding // guarded by the topology lock
+}
+
+// Name returns the name of the queue or exchange.
+func (e *endpoint) Name() string { return e.name }
+
+// VHost returns the vhost that it is in.
+func (e *endpoint) VHost() *VHost { return e.vhost }
+
+func (e *endpoint) resource() resource {
+	if e.queue != nil {
+		return e.vhost.queueResource(e.name)
+	}
+	return e.vhost.exchangeResource(e.name)
+}
+
+// BindingSpec names a binding.
+type BindingSpec struct {
+	Source      string
+	Destination string
+	ToExchange  bool
+	RoutingKey  string
+	Arguments   proto.Table
+}
+
+func (s BindingSpec) destination(v *VHost) resource {
+	if s.ToExchange {
+		return v.exchangeResource(s.Destination)
+	}
+	return v.queueResource(s.Destination)
+}
+
+// bindingKey tells the bindings of one source apart.
+type bindingKey struct {
+	destination *endpoint
+	routingKey  string
+	arguments   string // a table, sorted
+}
+
+// Binding leads from an exchange to a queue or another exchange.
+type Binding struct {
+	bindingKey
+	source *Exchange
+	ref    store.Ref
+	slot   int // its index in destination.incoming
+}
+
+func (b *Binding) spec() BindingSpec {
+	return BindingSpec{b.source.name, b.destination.name, b.destination.queue == nil, b.routingKey, proto.Table(b.arguments)}
+}
+
+func (b *Binding) attach() {
+	b.source.outgoing[b.bindingKey] = b
+	b.source.matcher.bind(b)
+	b.slot = len(b.destination.incoming)
+	b.destination.incoming = append(b.destination.incoming, b)
+}
+
+func (b *Binding) detach() {
+	delete(b.source.outgoing, b.bindingKey)
+	b.source.matcher.unbind(b)
+	incoming := b.destination.incoming
+	last := len(incoming) - 1
+	incoming[b.slot] = incoming[last]
+	incoming[b.slot].slot = b.slot
+	incoming[last] = nil
+	b.destination.incoming = incoming[:last]
+}
+
+// resolve returns the binding that spec describes, which need not be attached.
+func (v *VHost) resolve(spec BindingSpec) (*Binding, error) {
+	if spec.Source == "" || spec.ToExchange && spec.Destination == "" {
+		return nil, errDefaultExchange
+	}
+	b := &Binding{source: v.exchanges[spec.Source]}
+	if b.source == nil {
+		return nil, notFound(v.exchangeResource(spec.Source))
+	}
+	if x := v.exchanges[spec.Destination]; spec.ToExchange && x != nil {
+		b.destination = &x.endpoint
+	} else if q := v.queues[spec.Destination]; !spec.ToExchange && q != nil {
+		b.destination = &q.endpoint
+	} else {
+		return nil, notFound(spec.destination(v))
+	}
+	b.routingKey, b.arguments = spec.RoutingKey, string(spec.Arguments.Sorted())
+	if existing := b.source.outgoing[b.bindingKey]; existing != nil {
+		return existing, nil
+	}
+	return b, nil
+}
+
+func (b *Binding) attached() bool { return b.source.outgoing[b.bindingKey] == b }
+
+func (b *Binding) durable() bool { return b.source.durable && b.destination.durable }
+
+// Bind adds a binding, unless it is there already.
+func (c *Change) Bind(v *VHost, spec BindingSpec) error {
+	b, err := v.resolve(spec)
+	if err != nil {
+		return err
+	}
+	if c.durable = c.durable || b.durable(); b.attached() {
+		return nil
+	}
+	if len(spec.RoutingKey) > MaxNameBytes {
+		return proto.Errorf(proto.PreconditionFailed, "the routing key has %d bytes, and the limit is %d", len(spec.RoutingKey), MaxNameBytes)
+	}
+	if err := b.source.matcher.validate(b); err != nil {
+		return err
+	}
+	b.attach()
+	c.undo = append(c.undo, b.detach)
+	if b.durable() {
+		c.save(&b.ref, record(nil).withText("vhost", v.name).withText("source", spec.Source).
+			withText("destination", spec.Destination).withFlag("to_exchange", spec.ToExchange).
+			withText("key", spec.RoutingKey).withTable("arguments", proto.Table(b.arguments)).as(definesBinding))
+	}
+	return nil
+}
+
+func (b *Broker) loadBinding(r record, ref store.Ref) {
+	v := b.loadedVHost(r.text("vhost"))
+	binding, err := v.resolve(BindingSpec{r.text("source"), r.text("destination"), r.flag("to_exchange"), r.text("key"), r.table("arguments")})
+	if err != nil {
+		b.logger.Error("a binding was dropped because one of its ends was lost to damage", "error", err)
+		b.stale = append(b.stale, ref)
+		return
+	}
+	if b.supersede(&binding.ref, ref); !binding.attached() {
+		binding.attach()
+	}
+}
+
+// removeBinding also deletes an auto-delete exchange that it leaves without bindings.
+func (c *Change) removeBinding(b *Binding) {
+	if !b.attached() {
+		return
+	}
+	b.detach()
+	c.undo = append(c.undo, b.attach)
+	c.forget(&b.ref)
+	if b.source.spec.AutoDelete && len(b.source.outgoing) == 0 {
+		c.deleteExchange(b.source)
+	}
+}
+
+func (c *Change) unbindAll(e *endpoint) {
+	for _, b := range slices.Clone(e.incoming) {
+		c.removeBinding(b)
+	}
+}
+
+func specs(bindings []*Binding) []BindingSpec {
+	list := make([]BindingSpec, len(bindings))
+	for i, b := range bindings {
+		list[i] = b.spec()
+	}
+	return list
+}
+
+// Incoming returns the bindings that lead to the queue or exchange, in no order. The default
+// exchange's binding to each queue is implied, and not listed.
+func (e *endpoint) Incoming() []BindingSpec {
+	return specs(read(e.vhost.broker, func() []*Binding { return slices.Clone(e.incoming) }))
+}
+
+// Outgoing returns the bindings whose source is the exchange, in no order.
+func (x *Exchange) Outgoing() []BindingSpec {
+	return specs(read(x.vhost.broker, func() []*Binding { return values(x.outgoing) }))
+}

@@ -1,0 +1,174 @@
+package broker
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// A stored definition is one of these bytes, then a field table. docs/storage.md lists the fields.
+const (
+	definesSeeded    = 1
+	definesVHost     = 2
+	definesUser      = 3
+	definesParameter = 4
+	definesExchange  = 5
+	definesQueue     = 6
+	definesBinding   = 7
+)
+
+// record is a definition's fields. One that is absent has its zero value.
+type record proto.Table
+
+func (r record) with(name string, v proto.Value) record {
+	return record(proto.Table(r).Append(name, v))
+}
+
+func (r record) withText(name, text string) record { return r.with(name, proto.String(text)) }
+
+func (r record) withFlag(name string, on bool) record {
+	if !on {
+		return r
+	}
+	return r.with(name, proto.Bool(true))
+}
+
+func (r record) withTable(name string, t proto.Table) record {
+	if len(t) == 0 {
+		return r
+	}
+	return r.with(name, proto.TableValue(t))
+}
+
+// withJSON takes a value made of maps, strings and numbers, which cannot fail to encode.
+func (r record) withJSON(value any) record {
+	data, _ := json.Marshal(value)
+	return r.with("json", proto.Bytes(data))
+}
+
+func (r record) as(kind byte) []byte { return append([]byte{kind}, r...) }
+
+func (r record) get(name string) proto.Value {
+	v, _ := proto.Table(r).Get(name)
+	return v
+}
+
+func (r record) text(name string) string { return string(r.get(name).Data) }
+
+func (r record) flag(name string) bool {
+	on, _ := r.get(name).Bool()
+	return on
+}
+
+func (r record) table(name string) proto.Table { return bytes.Clone(r.get(name).Data) }
+
+func (r record) json(into any) error { return json.Unmarshal(r.get("json").Data, into) }
+
+// load builds the broker from its stored definitions. Bindings come last: what they join may have
+// been stored again since.
+func (b *Broker) load() error {
+	for _, bindings := range []bool{false, true} {
+		for ref, data := range b.store.Definitions() {
+			if len(data) == 0 || (data[0] == definesBinding) != bindings {
+				continue
+			}
+			if err := b.loadOne(data[0], record(data[1:]), ref); err != nil {
+				return fmt.Errorf("loading definition %d: %w", ref, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Broker) loadOne(kind byte, r record, ref store.Ref) error {
+	switch kind {
+	case definesSeeded:
+		b.seeded = ref
+	case definesVHost:
+		v := b.loadedVHost(r.text("name"))
+		b.supersede(&v.ref, ref)
+		return r.json(&v.metadata)
+	case definesUser:
+		a := &account{user: new(auth.User)}
+		if err := r.json(a.user); err != nil {
+			return err
+		}
+		if old := b.users[a.user.Name]; old != nil {
+			a.ref = old.ref
+		}
+		b.supersede(&a.ref, ref)
+		b.users[a.user.Name] = a
+	case definesParameter:
+		return b.loadParameter(r, ref)
+	case definesExchange:
+		b.loadExchange(r, ref)
+	case definesQueue:
+		b.loadQueue(r, ref)
+	case definesBinding:
+		b.loadBinding(r, ref)
+	default:
+		return fmt.Errorf("unknown kind %d", kind)
+	}
+	return nil
+}
+
+// supersede points owner at a loaded definition. If it had one, the record of its removal was damaged.
+func (b *Broker) supersede(owner *store.Ref, ref store.Ref) {
+	if *owner != 0 {
+		b.stale = append(b.stale, *owner)
+	}
+	*owner = ref
+}
+
+func (b *Broker) loadedVHost(name string) *VHost {
+	if b.vhosts[name] == nil {
+		b.vhosts[name] = newVHost(b, name)
+	}
+	return b.vhosts[name]
+}
+
+func (c *Change) seed() error {
+	b := c.broker
+	c.removed, b.stale = append(c.removed, b.stale...), nil
+	if b.seeded != 0 {
+		return nil
+	}
+	c.save(&b.seeded, record(nil).as(definesSeeded))
+	// If there are users the mark was lost to damage, and a known password must not come back.
+	if len(b.users) > 0 || b.options.Seed == nil {
+		return nil
+	}
+	return b.options.Seed(c)
+}
+
+// claimOrphans keeps the messages of queues whose definitions may have been lost to damage.
+func (b *Broker) claimOrphans() (orphans []*store.Queue) {
+	if !b.store.Recovery().Damaged {
+		return nil
+	}
+	for _, stored := range b.store.Unclaimed() {
+		if stored.Counts().Live > 0 {
+			orphans = append(orphans, b.store.Claim(stored.ID()))
+		}
+	}
+	return orphans
+}
+
+// recoveredVHost holds orphaned messages. Nobody has permissions there until an operator gives them.
+const recoveredVHost = "leveret-recovered"
+
+func (c *Change) adopt(orphans []*store.Queue) {
+	for _, stored := range orphans {
+		v := c.broker.loadedVHost(recoveredVHost)
+		q := newQueue(v, QueueSpec{Name: fmt.Sprintf("queue-%d", stored.ID()), Durable: true}, stored)
+		v.queues[q.name] = q
+		c.save(&v.ref, v.record())
+		c.save(&q.ref, q.record())
+		c.broker.logger.Error("messages whose queue is not defined were kept in a new one",
+			"vhost", v.name, "queue", q.name, "messages", stored.Counts().Live)
+	}
+}

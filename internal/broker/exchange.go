@@ -1,0 +1,165 @@
+package broker
+
+import (
+	"cmp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+const alternateExchangeArgument = "alternate-exchange"
+
+// ExchangeSpec is what an exchange is declared with.
+type ExchangeSpec struct {
+	Name       string
+	Type       string
+	Durable    bool
+	AutoDelete bool
+	Internal   bool
+	Arguments  proto.Table
+}
+
+// Exchange routes messages to queues and other exchanges. The topology lock guards it.
+type Exchange struct {
+	endpoint
+	spec ExchangeSpec
+	ref  store.Ref
+
+	outgoing map[bindingKey]*Binding
+	matcher  matcher
+
+	policy       *Policy
+	alternate    string
+	hasAlternate bool
+
+	publishedIn, publishedOut atomic.Uint64
+}
+
+func newExchange(v *VHost, spec ExchangeSpec) *Exchange {
+	x := &Exchange{spec: spec, outgoing: make(map[bindingKey]*Binding)}
+	x.endpoint = endpoint{vhost: v, name: spec.Name, durable: spec.Durable, exchange: x}
+	x.matcher = exchangeTypes[x.routesBy()](x)
+	x.configure()
+	return x
+}
+
+// routesBy returns the type whose rules the exchange follows.
+func (x *Exchange) routesBy() string { return x.spec.Type }
+
+func (x *Exchange) configure() {
+	if x.name != "" {
+		x.policy = matchPolicy(x.vhost.policies, x.name, "exchanges")
+	}
+	alternate, given := x.spec.Arguments.Get(alternateExchangeArgument)
+	if !given {
+		alternate, _ = x.policy.table().Get(alternateExchangeArgument)
+	}
+	x.alternate, x.hasAlternate = alternate.Text()
+}
+
+func (x *Exchange) record() []byte {
+	return record(nil).withText("vhost", x.vhost.name).withText("name", x.name).withText("type", x.spec.Type).
+		withFlag("auto_delete", x.spec.AutoDelete).withFlag("internal", x.spec.Internal).
+		withTable("arguments", x.spec.Arguments).as(definesExchange)
+}
+
+func (b *Broker) loadExchange(r record, ref store.Ref) {
+	v := b.loadedVHost(r.text("vhost"))
+	x := newExchange(v, ExchangeSpec{
+		Name: r.text("name"), Type: r.text("type"), Durable: true,
+		AutoDelete: r.flag("auto_delete"), Internal: r.flag("internal"), Arguments: r.table("arguments"),
+	})
+	if old := v.exchanges[x.name]; old != nil {
+		x.ref = old.ref
+	}
+	b.supersede(&x.ref, ref)
+	v.exchanges[x.name] = x
+}
+
+var errDefaultExchange = proto.Errorf(proto.AccessRefused, "operation not permitted on the default exchange")
+
+func checkExchangeType(name string) error {
+	if exchangeTypes[name] == nil {
+		return proto.Errorf(proto.PreconditionFailed, "unknown exchange type '%s'", name)
+	}
+	return nil
+}
+
+func checkUnreserved(r resource) error {
+	if strings.HasPrefix(r.name, "amq.") {
+		return proto.Errorf(proto.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", r.kind, r.name)
+	}
+	return nil
+}
+
+// namedExchange returns the exchange that an argument names, if it is given.
+func namedExchange(arguments proto.Table, argument string, owner resource) (r resource, given bool, err error) {
+	v, given := arguments.Get(argument)
+	if given && v.Kind != proto.KindString {
+		return r, false, proto.Errorf(proto.PreconditionFailed, "invalid type '%s' for arg '%s' in %s", v.Kind, argument, owner)
+	}
+	return resource{"exchange", string(v.Data), owner.vhost}, given, nil
+}
+
+// DeclareExchange makes an exchange, or checks that the one of that name is the same.
+func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err error) {
+	r := v.exchangeResource(spec.Name)
+	if err := checkExchangeType(spec.Type); err != nil {
+		return false, err
+	}
+	if spec.Name == "" {
+		return false, errDefaultExchange
+	}
+	if x := v.exchanges[spec.Name]; x != nil {
+		c.durable = c.durable || x.ref != 0
+		return false, cmp.Or(
+			sameSetting("type", r, spec.Type, x.spec.Type),
+			sameSetting("durable", r, spec.Durable, x.spec.Durable),
+			sameSetting("auto_delete", r, spec.AutoDelete, x.spec.AutoDelete),
+			sameSetting("internal", r, spec.Internal, x.spec.Internal),
+			sameArgument(alternateExchangeArgument, r, spec.Arguments, x.spec.Arguments),
+		)
+	}
+	_, _, err = namedExchange(spec.Arguments, alternateExchangeArgument, r)
+	if err = cmp.Or(checkUnreserved(r), v.checkNew(r), err); err != nil {
+		return false, err
+	}
+	x := newExchange(v, spec)
+	put(c, v.exchanges, x.name, x)
+	if x.durable {
+		c.save(&x.ref, x.record())
+	}
+	return true, nil
+}
+
+func (c *Change) deleteExchange(x *Exchange) {
+	if x.vhost.exchanges[x.name] != x {
+		return
+	}
+	remove(c, x.vhost.exchanges, x.name)
+	c.forget(&x.ref)
+	for _, binding := range x.outgoing {
+		c.removeBinding(binding)
+	}
+	c.unbindAll(&x.endpoint)
+}
+
+// ExchangeInfo is an exchange at one moment.
+type ExchangeInfo struct {
+	ExchangeSpec
+	Policy *Policy
+	// Alternate is where unroutable messages go, by argument or policy, if HasAlternate.
+	Alternate    string
+	HasAlternate bool
+	// PublishedIn counts the messages published to it, and PublishedOut their copies in queues.
+	PublishedIn, PublishedOut uint64
+}
+
+// Info describes the exchange.
+func (x *Exchange) Info() ExchangeInfo {
+	return read(x.vhost.broker, func() ExchangeInfo {
+		return ExchangeInfo{x.spec, x.policy, x.alternate, x.hasAlternate, x.publishedIn.Load(), x.publishedOut.Load()}
+	})
+}

@@ -1,0 +1,95 @@
+package broker
+
+import (
+	"bytes"
+
+	"github.com/leveretmq/leveret/proto"
+	"github.com/leveretmq/leveret/router"
+)
+
+// matcher is the part of an exchange that depends on its type.
+type matcher interface {
+	validate(*Binding) error
+	bind(*Binding)
+	unbind(*Binding)
+	// match appends the bindings that the message being routed matches.
+	match(dst []*Binding, r *routing) []*Binding
+}
+
+var exchangeTypes = map[string]func(*Exchange) matcher{
+	"direct":  func(*Exchange) matcher { return keyMatcher{new(router.Direct[*Binding])} },
+	"fanout":  func(*Exchange) matcher { return keyMatcher{new(router.Fanout[*Binding])} },
+	"topic":   func(*Exchange) matcher { return keyMatcher{new(router.Topic[*Binding])} },
+	"headers": func(*Exchange) matcher { return new(headersMatcher) },
+}
+
+// keyMatcher matches on routing keys alone.
+type keyMatcher struct {
+	bindings interface {
+		Bind(key string, target *Binding)
+		Unbind(key string, target *Binding)
+		Route(dst []*Binding, key []byte) []*Binding
+	}
+}
+
+func (keyMatcher) validate(*Binding) error { return nil }
+func (m keyMatcher) bind(b *Binding)       { m.bindings.Bind(b.routingKey, b) }
+func (m keyMatcher) unbind(b *Binding)     { m.bindings.Unbind(b.routingKey, b) }
+
+func (m keyMatcher) match(dst []*Binding, r *routing) []*Binding {
+	for _, key := range r.keys {
+		dst = m.bindings.Route(dst, key)
+	}
+	return dst
+}
+
+type headersMatcher struct{ bindings router.Headers[*Binding] }
+
+// headerModes maps x-match to whether all conditions must hold, and whether those named x-* count.
+var headerModes = map[string]struct{ all, withX bool }{
+	"all": {true, false}, "any": {false, false}, "all-with-x": {true, true}, "any-with-x": {false, true},
+}
+
+func matchMode(b *Binding) proto.Value {
+	if mode, given := proto.Table(b.arguments).Get("x-match"); given {
+		return mode
+	}
+	return proto.String("all")
+}
+
+func (*headersMatcher) validate(b *Binding) error {
+	mode := matchMode(b)
+	if mode.Kind != proto.KindString {
+		return proto.Errorf(proto.PreconditionFailed, "Invalid x-match field type %s (value %s); expected longstr", mode.Kind, formatValue(mode))
+	}
+	if _, known := headerModes[string(mode.Data)]; !known {
+		return proto.Errorf(proto.PreconditionFailed,
+			`Invalid x-match field value <<"%s">>; expected all, any, all-with-x, or any-with-x`, mode.Data)
+	}
+	return nil
+}
+
+func (m *headersMatcher) bind(b *Binding) {
+	mode := headerModes[string(matchMode(b).Data)]
+	var conditions []router.Condition
+	for name, value := range proto.Table(b.arguments).All() {
+		if string(name) != "x-match" && (mode.withX || !bytes.HasPrefix(name, []byte("x-"))) {
+			conditions = append(conditions, router.Condition{
+				Name: string(name), Value: string(appendCanonical(nil, value)), AnyValue: value.Kind == proto.KindVoid,
+			})
+		}
+	}
+	m.bindings.Bind(conditions, mode.all, b)
+}
+
+func (m *headersMatcher) unbind(b *Binding) { m.bindings.Unbind(b) }
+
+func (m *headersMatcher) match(dst []*Binding, r *routing) []*Binding {
+	r.fields, r.fieldBytes = r.fields[:0], r.fieldBytes[:0]
+	for name, value := range r.properties.Headers().All() {
+		start := len(r.fieldBytes)
+		r.fieldBytes = appendCanonical(r.fieldBytes, value)
+		r.fields = append(r.fields, router.Field{Name: name, Value: r.fieldBytes[start:]})
+	}
+	return m.bindings.Route(dst, r.fields)
+}

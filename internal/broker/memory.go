@@ -1,0 +1,31 @@
+package broker
+
+import "sync/atomic"
+
+// Memory accounts for the heap that clients can make grow: messages still arriving, open
+// transactions, unacknowledged deliveries and unread output. Queued messages take none.
+type Memory struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// Reserve charges n bytes, unless that would pass the limit.
+func (m *Memory) Reserve(n int) bool {
+	if m.used.Add(int64(n)) > m.limit && m.limit > 0 && n > 0 {
+		m.Charge(-n)
+		return false
+	}
+	return true
+}
+
+// Charge counts n bytes that are already in use, or gives back -n.
+func (m *Memory) Charge(n int) { m.used.Add(int64(n)) }
+
+// Fits reports whether n more bytes are within the limit.
+func (m *Memory) Fits(n int) bool { return m.limit == 0 || m.used.Load()+int64(n) <= m.limit }
+
+// Used returns the bytes charged.
+func (m *Memory) Used() int64 { return m.used.Load() }
+
+// Limit returns the most that can be reserved, or 0 if there is no limit.
+func (m *Memory) Limit() int64 { return m.limit }

@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// The components that a vhost's parameter can belong to.
+const (
+	ComponentPolicy         = "policy"
+	ComponentOperatorPolicy = "operator_policy"
+	ComponentLimits         = "vhost-limits" // its one parameter is named "limits"
+)
+
+// Parameter is a named JSON value, as in RabbitMQ. Policies and vhost limits are parameters.
+// A global one has no component.
+type Parameter struct {
+	Component string
+	Name      string
+	Value     json.RawMessage
+	// Owner is the user who set it, for components that act with that user's permissions.
+	Owner string
+}
+
+type parameterKey struct{ component, name string }
+
+type storedParameter struct {
+	Parameter
+	policy *Policy
+	ref    store.Ref
+}
+
+type parameters map[parameterKey]*storedParameter
+
+// parametersOf returns a vhost's parameters, or the global ones if v is nil.
+func (b *Broker) parametersOf(v *VHost) parameters {
+	all := &b.globals
+	if v != nil {
+		all = &v.parameters
+	}
+	if *all == nil {
+		*all = make(parameters)
+	}
+	return *all
+}
+
+// compile checks a parameter of a component that the broker itself acts on.
+func (p *storedParameter) compile() (err error) {
+	switch p.Component {
+	case ComponentPolicy, ComponentOperatorPolicy:
+		p.policy, err = ParsePolicy(p.Parameter)
+	case ComponentLimits:
+		_, err = parseVHostLimits(p.Value)
+	}
+	return err
+}
+
+// PutParameter sets a parameter of v, or a global one if v is nil, and reports whether it is new.
+func (c *Change) PutParameter(v *VHost, parameter Parameter) (created bool, err error) {
+	p := &storedParameter{Parameter: parameter}
+	if err := p.compile(); err != nil {
+		return false, proto.Errorf(proto.PreconditionFailed, "%v", err)
+	}
+	r := record(nil).withText("component", p.Component).withText("name", p.Name).withText("owner", p.Owner).withJSON(p.Value)
+	if v != nil {
+		r = r.withText("vhost", v.name)
+	}
+	created = !c.DeleteParameter(v, p.Component, p.Name)
+	put(c, c.broker.parametersOf(v), parameterKey{p.Component, p.Name}, p)
+	c.save(&p.ref, r.as(definesParameter))
+	c.parameterChanged(v)
+	return created, nil
+}
+
+// Parameter returns a parameter's value as the change has left it so far, or nil.
+func (c *Change) Parameter(v *VHost, component, name string) json.RawMessage {
+	if p := c.broker.parametersOf(v)[parameterKey{component, name}]; p != nil {
+		return p.Value
+	}
+	return nil
+}
+
+// DeleteParameter removes a parameter, and reports whether there was one.
+func (c *Change) DeleteParameter(v *VHost, component, name string) bool {
+	all, key := c.broker.parametersOf(v), parameterKey{component, name}
+	p := all[key]
+	if p == nil {
+		return false
+	}
+	c.forget(&p.ref)
+	remove(c, all, key)
+	c.parameterChanged(v)
+	return true
+}
+
+func (c *Change) parameterChanged(v *VHost) {
+	if v != nil && !slices.Contains(c.reconfigured, v) {
+		c.reconfigured = append(c.reconfigured, v)
+		c.applyPolicies(v)
+		c.after = append(c.after, c.broker.parametersChanged)
+	}
+}
+
+// ParametersChanged returns a channel that gets a token after any vhost's parameters change.
+// It is for one receiver.
+func (b *Broker) ParametersChanged() <-chan struct{} { return b.parameterChanges }
+
+func (b *Broker) parametersChanged() {
+	select {
+	case b.parameterChanges <- struct{}{}:
+	default:
+	}
+}
+
+func (b *Broker) loadParameter(r record, ref store.Ref) error {
+	var v *VHost
+	if name := r.text("vhost"); name != "" {
+		v = b.loadedVHost(name)
+	}
+	p := &storedParameter{Parameter: Parameter{Component: r.text("component"), Name: r.text("name"), Owner: r.text("owner")}}
+	all, key := b.parametersOf(v), parameterKey{p.Component, p.Name}
+	if old := all[key]; old != nil {
+		p.ref = old.ref
+	}
+	b.supersede(&p.ref, ref)
+	all[key] = p
+	return cmp.Or(r.json(&p.Value), p.compile())
+}
+
+func (all parameters) list() []Parameter {
+	list := make([]Parameter, 0, len(all))
+	for _, p := range all {
+		list = append(list, p.Parameter)
+	}
+	slices.SortFunc(list, func(a, b Parameter) int {
+		return cmp.Or(cmp.Compare(a.Component, b.Component), cmp.Compare(a.Name, b.Name))
+	})
+	return list
+}
+
+// Parameters returns the vhost's parameters, by component and name.
+func (v *VHost) Parameters() []Parameter {
+	return read(v.broker, func() []Parameter { return v.parameters.list() })
+}
+
+// GlobalParameters returns the global parameters, by name.
+func (b *Broker) GlobalParameters() []Parameter {
+	return read(b, func() []Parameter { return b.globals.list() })
+}
+
+func parseVHostLimits(value json.RawMessage) (limits map[string]int64, err error) {
+	if err := json.Unmarshal(value, &limits); err != nil {
+		return nil, fmt.Errorf("limits must be an object of whole numbers: %w", err)
+	}
+	for name := range limits {
+		if name != LimitConnections && name != LimitQueues {
+			return nil, fmt.Errorf("unknown vhost limit '%s'; use %s or %s", name, LimitConnections, LimitQueues)
+		}
+	}
+	return limits, nil
+}
+
+// reached reports whether count leaves no room under a limit, and the limit.
+func reached(limits map[string]int64, name string, count int) (int64, bool) {
+	limit, limited := limits[name]
+	return limit, limited && limit >= 0 && int64(count) >= limit
+}

@@ -1,0 +1,277 @@
+package broker
+
+import (
+	"cmp"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// QueueSpec is what a queue is declared with.
+type QueueSpec struct {
+	Name       string
+	Durable    bool
+	AutoDelete bool
+	Arguments  proto.Table
+
+	owner *Client // of an exclusive queue
+}
+
+// Queue holds messages and hands them to consumers.
+type Queue struct {
+	endpoint
+	stored *store.Queue
+	label  string // how errors and logs name it
+
+	// Set when the queue is made.
+	queueType    queueType
+	autoDelete   bool
+	singleActive bool
+	maxPriority  uint8
+	owner        *Client
+
+	// Guarded by the topology lock.
+	arguments proto.Table
+	ref       store.Ref
+
+	settings atomic.Pointer[settings]
+
+	// Guarded by the queue's lock.
+	consumers []*Consumer // oldest first
+	rotation  rotation
+	// awaited is true while whatever is ready arrived when a consumer was waiting for it. Such
+	// messages are delivered without a look at their age, so a time to live of 0 means "now or never".
+	awaited  bool
+	deleted  bool
+	usedAt   int64
+	parked   []death
+	timer    *time.Timer
+	timerAt  int64 // 0 while the timer is not set
+	counters Counters
+}
+
+func newQueue(v *VHost, spec QueueSpec, stored *store.Queue) *Queue {
+	q := &Queue{stored: stored, autoDelete: spec.AutoDelete, owner: spec.owner, arguments: spec.Arguments}
+	q.endpoint = endpoint{vhost: v, name: spec.Name, durable: spec.Durable, queue: q}
+	q.label = q.resource().String()
+	q.queueType = cmp.Or(queueTypes[record(spec.Arguments).text("x-queue-type")], classic)
+	q.singleActive = record(spec.Arguments).flag("x-single-active-consumer")
+	maxPriority, _ := record(spec.Arguments).get("x-max-priority").Int()
+	q.maxPriority = uint8(maxPriority)
+	q.settings.Store(plainSettings)
+	return q
+}
+
+// Lock takes the queue's lock, which is the stored queue's.
+func (q *Queue) Lock() { q.stored.Lock() }
+
+// Unlock releases the queue's lock.
+func (q *Queue) Unlock() { q.stored.Unlock() }
+
+// lane returns the priority at which the queue keeps a message that was published with one.
+func (q *Queue) lane(priority uint8) uint8 {
+	const highestNormalPriority = 4
+	if q.queueType == quorum && priority > highestNormalPriority {
+		return 1
+	}
+	return min(priority, q.maxPriority)
+}
+
+func (q *Queue) record() []byte {
+	return record(nil).withText("vhost", q.vhost.name).withText("name", q.name).with("id", proto.Int64(int64(q.stored.ID()))).
+		withFlag("auto_delete", q.autoDelete).withTable("arguments", q.arguments).as(definesQueue)
+}
+
+func (b *Broker) loadQueue(r record, ref store.Ref) {
+	v := b.loadedVHost(r.text("vhost"))
+	id, _ := r.get("id").Int()
+	spec := QueueSpec{Name: r.text("name"), Durable: true, AutoDelete: r.flag("auto_delete"), Arguments: r.table("arguments")}
+	q := newQueue(v, spec, b.store.Claim(uint64(id)))
+	if old := v.queues[q.name]; old != nil {
+		q.ref = old.ref
+	}
+	b.supersede(&q.ref, ref)
+	v.queues[q.name] = q
+}
+
+// withQueueType returns the spec's arguments with the type that the queue is to have.
+func (v *VHost) withQueueType(spec QueueSpec) proto.Table {
+	if _, given := spec.Arguments.Get("x-queue-type"); given {
+		return spec.Arguments
+	}
+	name := classic.String()
+	if spec.Durable && !spec.AutoDelete {
+		name = cmp.Or(v.metadata.DefaultQueueType, name)
+	}
+	return spec.Arguments.With("x-queue-type", proto.String(name))
+}
+
+// DeclareQueue makes a queue, or checks that the one of that name is the same.
+func (c *Change) DeclareQueue(v *VHost, spec QueueSpec) (q *Queue, created bool, err error) {
+	spec.Arguments = v.withQueueType(spec)
+	if q = v.queues[spec.Name]; q != nil {
+		c.durable = c.durable || q.durable
+		return q, false, q.checkSame(spec)
+	}
+	if err := v.checkNewQueue(spec); err != nil {
+		return nil, false, err
+	}
+	q = newQueue(v, spec, c.broker.store.NewQueue(spec.Durable))
+	c.undo = append(c.undo, func() { c.broker.store.Drop(q.stored) })
+	put(c, v.queues, q.name, q)
+	if q.owner != nil {
+		put(c, q.owner.exclusiveQueues(), q, struct{}{})
+	}
+	if q.durable {
+		c.save(&q.ref, q.record())
+	}
+	c.after = append(c.after, func() {
+		c.batch.counters[QueuesCreated]++
+		q.configure(c.batch)
+	})
+	return q, true, nil
+}
+
+func (v *VHost) checkNewQueue(spec QueueSpec) error {
+	r := v.queueResource(spec.Name)
+	typeName, _ := spec.Arguments.Get("x-queue-type")
+	if problem := isQueueType(typeName); problem != "" {
+		return invalidArgument("x-queue-type", r, problem)
+	}
+	t := queueTypes[string(typeName.Data)]
+	if err := cmp.Or(v.checkNew(r), checkQueueArguments(r, t, spec.Arguments)); err != nil {
+		return err
+	}
+	if limit, full := reached(v.limits, LimitQueues, len(v.queues)); full {
+		return proto.Errorf(proto.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", spec.Name, v.name, limit)
+	}
+	var property string
+	switch {
+	case t == classic:
+		return nil
+	case spec.AutoDelete:
+		property = "auto-delete"
+	case spec.owner != nil:
+		property = "exclusive-owner"
+	case !spec.Durable:
+		property = "non-durable"
+	default:
+		return nil
+	}
+	return proto.Errorf(proto.PreconditionFailed, "invalid property '%s' for %s", property, r)
+}
+
+func (q *Queue) checkSame(spec QueueSpec) error {
+	r := q.resource()
+	if q.owner != spec.owner {
+		return q.errLocked()
+	}
+	err := cmp.Or(sameSetting("durable", r, spec.Durable, q.durable), sameSetting("auto_delete", r, spec.AutoDelete, q.autoDelete))
+	for _, rule := range queueRules {
+		if err == nil && rule.types&q.queueType != 0 {
+			err = sameArgument(rule.name, r, spec.Arguments, q.arguments)
+		}
+	}
+	return err
+}
+
+func (q *Queue) errLocked() error {
+	return proto.Errorf(proto.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
+		"another connection or the exclusive property value does not match that of the original declaration.", q.label)
+}
+
+// deleteQueue removes a queue with its bindings and messages, and cancels its consumers.
+func (c *Change) deleteQueue(q *Queue) {
+	v := q.vhost
+	switch q {
+	case v.queues[q.name]:
+		remove(c, v.queues, q.name)
+		c.after = append(c.after, func() { c.batch.counters[QueuesDeleted]++ })
+	case v.replyQueues[q.name]:
+		remove(c, v.replyQueues, q.name)
+	default:
+		return
+	}
+	if q.owner != nil {
+		remove(c, q.owner.exclusive, q)
+	}
+	c.forget(&q.ref)
+	c.unbindAll(&q.endpoint)
+	c.after = append(c.after, func() {
+		q.dismissConsumers(c.batch)
+		q.stopTimer()
+		c.broker.store.Drop(q.stored)
+	})
+}
+
+func (q *Queue) dismissConsumers(b *batch) {
+	q.Lock()
+	defer q.Unlock()
+	q.deleted, q.parked = true, nil
+	for _, c := range q.consumers {
+		q.rotation.remove(c)
+		c.schedule(b)
+	}
+	q.consumers = nil
+}
+
+// QueueInfo is a queue at one moment.
+type QueueInfo struct {
+	index.Counts
+	Consumers int
+	Counters  Counters
+
+	Type                 string
+	Durable, AutoDelete  bool
+	Owner                *Client // of an exclusive queue
+	Policy               *Policy
+	OperatorPolicy       *Policy
+	DeadLetterExchange   string
+	DeadLetterRoutingKey string
+	HasDeadLetter        bool
+}
+
+// Info describes the queue. It is cheap enough to call for every queue.
+func (q *Queue) Info() QueueInfo {
+	s := q.settings.Load()
+	info := QueueInfo{
+		Type: q.queueType.String(), Durable: q.durable, AutoDelete: q.autoDelete, Owner: q.owner,
+		Policy: s.policy, OperatorPolicy: s.operatorPolicy,
+	}
+	if route := s.deadLetter; route != nil {
+		info.DeadLetterExchange, info.DeadLetterRoutingKey, info.HasDeadLetter = route.exchange, string(route.routingKey), true
+	}
+	q.Lock()
+	defer q.Unlock()
+	info.Counts, info.Consumers, info.Counters = q.stored.Counts(), len(q.consumers), q.counters
+	return info
+}
+
+// Arguments returns the queue's arguments, which include x-queue-type.
+func (q *Queue) Arguments() proto.Table {
+	return read(q.vhost.broker, func() proto.Table { return q.arguments })
+}
+
+// HeadTime returns when the next message to be delivered entered the queue. It may wait for the disk.
+func (q *Queue) HeadTime() (entered time.Time, ok bool) {
+	q.vhost.broker.work(func(b *batch) {
+		q.Lock()
+		defer q.Unlock()
+		if ref, _, ready := q.stored.Peek(); ready && q.read(b, ref) {
+			entered, ok = time.UnixMilli(b.message.Time), true
+		}
+	})
+	return entered, ok
+}
+
+// read puts a message in b.message. A damaged one is dropped. The caller holds the queue's lock.
+func (q *Queue) read(b *batch, ref store.Ref) bool {
+	if b.reader.Read(q.stored, ref, q.label, &b.message) {
+		return true
+	}
+	b.writer.Settle(q.stored, ref)
+	return false
+}

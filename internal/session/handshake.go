@@ -1,0 +1,247 @@
+package session
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/proto"
+)
+
+const (
+	// RabbitMQVersion is the release whose behaviour Leveret follows. Clients pick features by it.
+	RabbitMQVersion = "4.2.5"
+
+	maxHandshakeFrameBytes = 8192
+)
+
+var capabilities = []string{
+	"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+	"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to",
+}
+
+// handshake is what is needed only until the connection is open.
+type handshake struct {
+	peer broker.Peer
+	user string
+
+	// While a password is being hashed on another goroutine:
+	cancel  context.CancelFunc
+	verdict atomic.Pointer[bool]
+}
+
+func (h *handshake) abandon() {
+	if h.cancel != nil {
+		h.cancel()
+	}
+}
+
+// quirks is what the client has said about itself that changes what it is sent.
+type quirks struct {
+	closeOnRefusal, cancelNotices, blockedNotices bool
+	// livePrefetch is for Celery. With any product but RabbitMQ, its library expects a prefetch
+	// that is not global to reach running consumers, as the specification says.
+	livePrefetch bool
+}
+
+func parseQuirks(properties proto.Table) quirks {
+	value, _ := properties.Get("capabilities")
+	table, _ := value.Table()
+	has := func(name string) bool {
+		value, _ := table.Get(name)
+		on, _ := value.Bool()
+		return on
+	}
+	product, _ := properties.Get("product")
+	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked"), string(product.Data) == "py-amqp"}
+}
+
+func (s *Session) receiveHandshake(data []byte) (consumed int) {
+	if s.state == awaitingHeader {
+		if len(data) < len(proto.Header) {
+			return 0
+		}
+		consumed = len(proto.Header)
+		s.greet(string(data[:consumed]))
+	}
+	for s.state < running && s.state != authenticating {
+		f, size := s.parseFrame(data[consumed:])
+		if size == 0 {
+			break
+		}
+		consumed += size
+		if f.Channel != 0 {
+			s.unexpectedFrame(f)
+		} else if method := s.connectionMethod(f); method != nil {
+			if err := s.handshakeStep(method); err != nil {
+				s.fail(nil, method.ID(), err)
+			}
+		}
+	}
+	return consumed
+}
+
+func (s *Session) greet(header string) {
+	const header090 = "AMQP\x01\x01\x00\x09" // what older clients of 0-9-1 send
+	if header != proto.Header && header != header090 {
+		s.log(slog.LevelWarn, "refused a connection that does not speak AMQP 0-9-1", "header", header)
+		s.conn.SetOutput(append(s.conn.Output(), proto.Header...))
+		s.hangUp()
+		return
+	}
+	var supported proto.Table
+	for _, name := range capabilities {
+		supported = supported.Append(name, proto.Bool(true))
+	}
+	properties := proto.Table(nil).Append("capabilities", proto.TableValue(supported)).
+		Append("product", proto.String("Leveret")).Append("version", proto.String(RabbitMQVersion)).
+		Append("leveret_version", proto.String(s.options.Version)).Append("platform", proto.String(runtime.Version())).
+		Append("information", proto.String("Licensed under Apache-2.0. https://github.com/leveretmq/leveret"))
+	start := proto.ConnectionStart{VersionMinor: 9, ServerProperties: properties, Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US"}
+	if s.certificateUser() != "" {
+		start.Mechanisms += " EXTERNAL"
+	}
+	s.send(0, &start)
+	s.state = awaitingStartOk
+}
+
+func (s *Session) handshakeStep(method proto.Method) error {
+	switch m := method.(type) {
+	case *proto.ConnectionStartOk:
+		if s.state == awaitingStartOk {
+			return s.login(m)
+		}
+	case *proto.ConnectionTuneOk:
+		if s.state == awaitingTuneOk {
+			return s.tune(m)
+		}
+	case *proto.ConnectionOpen:
+		if s.state == awaitingOpen {
+			return s.open(m)
+		}
+	case *proto.ConnectionClose:
+		s.send(0, &proto.ConnectionCloseOk{})
+		s.hangUp()
+		return nil
+	}
+	names := [...]string{awaitingStartOk: "starting", awaitingTuneOk: "tuning", awaitingOpen: "opening"}
+	return errUnexpectedMethod(names[s.state])
+}
+
+func errUnexpectedMethod(state string) error {
+	return proto.Errorf(proto.ChannelError, "unexpected method in connection state %s", state)
+}
+
+func (s *Session) certificateUser() string {
+	if state := s.conn.TLS(); state != nil && len(state.VerifiedChains) > 0 && s.options.CertificateUser != nil {
+		return s.options.CertificateUser(state.VerifiedChains[0][0])
+	}
+	return ""
+}
+
+func (s *Session) login(m *proto.ConnectionStartOk) error {
+	h := s.handshake
+	h.peer.Mechanism, h.peer.Properties, s.quirks = m.Mechanism, m.ClientProperties, parseQuirks(m.ClientProperties)
+	var password string
+	switch {
+	case m.Mechanism == "PLAIN":
+		_, credentials, _ := strings.Cut(m.Response, "\x00")
+		h.user, password, _ = strings.Cut(credentials, "\x00")
+	case m.Mechanism == "AMQPLAIN":
+		name, _ := proto.Table(m.Response).Get("LOGIN")
+		secret, _ := proto.Table(m.Response).Get("PASSWORD")
+		h.user, password = string(name.Data), string(secret.Data)
+	case m.Mechanism == "EXTERNAL" && s.certificateUser() != "":
+		h.user = s.certificateUser()
+		s.answerLogin(s.options.Broker.LoginUser(h.user, s.conn.RemoteAddr()) != nil)
+		return nil
+	default:
+		return proto.Errorf(proto.CommandInvalid, "unknown authentication mechanism '%s'", m.Mechanism)
+	}
+
+	stored := s.options.Broker.LoginUser(h.user, s.conn.RemoteAddr()).Credential()
+	if stored.Known(password) {
+		s.answerLogin(true)
+		return nil
+	}
+	s.state = authenticating
+	s.conn.PauseReading()
+	ctx, cancel := context.WithCancel(context.Background())
+	h.cancel = cancel
+	go func() {
+		matches := stored.Matches(ctx, password)
+		h.verdict.Store(&matches)
+		s.conn.Wake()
+	}()
+	return nil
+}
+
+func (s *Session) finishLogin() {
+	if matches := s.handshake.verdict.Load(); matches != nil {
+		s.handshake.cancel()
+		s.conn.ResumeReading()
+		s.answerLogin(*matches)
+	}
+}
+
+func (s *Session) answerLogin(accepted bool) {
+	if accepted {
+		s.state = awaitingTuneOk
+		s.send(0, &proto.ConnectionTune{
+			ChannelMax: s.options.ChannelMax, FrameMax: broker.MaxFrameBytes, Heartbeat: uint16(s.options.Heartbeat / time.Second),
+		})
+		return
+	}
+	reason := "wrong user name or password"
+	if s.handshake.user == broker.GuestUser {
+		reason += ", or guest from another machine"
+	}
+	s.log(slog.LevelWarn, "login refused", "user", s.handshake.user, "reason", reason)
+	if !s.quirks.closeOnRefusal {
+		s.hangUp()
+		return
+	}
+	s.sendClose(0, proto.Errorf(proto.AccessRefused,
+		"Login was refused using authentication mechanism %s. For details see the broker logfile.", s.handshake.peer.Mechanism))
+}
+
+func (s *Session) tune(m *proto.ConnectionTuneOk) error {
+	for _, n := range []struct {
+		name               string
+		value, least, most int
+	}{
+		{"frame_max", int(m.FrameMax), proto.MinFrameBytes, broker.MaxFrameBytes},
+		{"channel_max", int(m.ChannelMax), 1, int(s.options.ChannelMax)},
+	} {
+		switch {
+		case n.value == 0:
+			return proto.Errorf(proto.NotAllowed, "negotiated %s = 0 (no limit) is higher than the maximum allowed value (%d)", n.name, n.most)
+		case n.value > n.most:
+			return proto.Errorf(proto.NotAllowed, "negotiated %s = %d is higher than the maximum allowed value (%d)", n.name, n.value, n.most)
+		case n.value < n.least:
+			return proto.Errorf(proto.NotAllowed, "negotiated %s = %d is lower than the minimum allowed value (%d)", n.name, n.value, n.least)
+		}
+	}
+	s.frameMax, s.channelMax, s.state = int(m.FrameMax), m.ChannelMax, awaitingOpen
+	s.handshake.peer.Heartbeat = time.Duration(m.Heartbeat) * time.Second
+	return nil
+}
+
+func (s *Session) open(m *proto.ConnectionOpen) (err error) {
+	peer := s.handshake.peer
+	peer.Local, peer.Remote, peer.TLS, peer.Traffic = s.conn.LocalAddr(), s.conn.RemoteAddr(), s.conn.TLS(), s.conn
+	peer.FrameMax, peer.ChannelMax = s.frameMax, int(s.channelMax)
+	identity := broker.Identity{User: s.handshake.user, VHost: m.VirtualHost, Peer: &peer}
+	if s.client, err = s.options.Broker.Connect(identity, (*output)(s), s.conn); err != nil {
+		return err
+	}
+	s.state, s.handshake, s.channels = running, nil, make(map[uint16]*channel)
+	s.timers.beatEvery = peer.Heartbeat.Milliseconds() / 2
+	s.send(0, &proto.ConnectionOpenOk{})
+	s.log(slog.LevelDebug, "connection opened")
+	return nil
+}

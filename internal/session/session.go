@@ -1,0 +1,206 @@
+// Package session is the protocol state of one AMQP connection: bytes in, broker operations, bytes out.
+//
+// A session has no goroutine and no lock. Its connection calls Receive, Wake and Closed, one at a
+// time, and each call is one turn of the session's [broker.Client].
+package session
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// Conn is what a session needs of its connection. netpoll.Conn documents the methods.
+type Conn interface {
+	Output() []byte
+	SetOutput([]byte)
+	Full() bool
+	Stalled() bool
+	PauseReading()
+	ResumeReading()
+	Close()
+	Wake()
+	WakeAfter(time.Duration)
+	BytesIn() uint64
+	BytesOut() uint64
+	LocalAddr() net.Addr
+	RemoteAddr() net.Addr
+	TLS() *tls.ConnectionState
+}
+
+// RabbitMQ's defaults.
+const (
+	DefaultHeartbeat        = 60 * time.Second
+	DefaultChannelMax       = 2047
+	DefaultHandshakeTimeout = 10 * time.Second
+)
+
+// Options is shared by all sessions. Every field is required, unless it says otherwise.
+type Options struct {
+	Broker  *broker.Broker
+	Logger  *slog.Logger
+	Version string
+	// Heartbeat is the interval proposed to clients. 0 proposes none.
+	Heartbeat        time.Duration
+	ChannelMax       uint16
+	HandshakeTimeout time.Duration
+	// CertificateUser names the user of a verified client certificate. Without it, EXTERNAL is not offered.
+	CertificateUser func(*x509.Certificate) string
+}
+
+type state int
+
+const (
+	awaitingHeader state = iota
+	awaitingStartOk
+	authenticating
+	awaitingTuneOk
+	awaitingOpen
+	running
+	leaving // the client has asked to close, and its channels are finishing
+	closing // we have asked to close, and wait for its answer
+	closed
+)
+
+// Session serves one connection.
+type Session struct {
+	options *Options
+	conn    Conn
+	state   state
+
+	handshake *handshake // nil once it is done
+	deadline  time.Time  // of the handshake, or of closing
+
+	frameMax   int
+	channelMax uint16
+	quirks     quirks
+
+	client   *broker.Client
+	channels map[uint16]*channel
+	last     *channel // the one used last
+
+	waiting       []*channel // those with a held reply or deferred frames
+	deferredBytes int
+	paused        bool
+	blocked       bool // it has publishes that wait for the disk alarm to end
+	outputBytes   int  // how much of the pending output is charged to the broker's memory
+	assembling    int  // how many channels are in the middle of a message
+	timers        timers
+}
+
+// New starts a session on a connection that has just been accepted.
+func New(conn Conn, options *Options) *Session {
+	s := &Session{options: options, conn: conn, frameMax: maxHandshakeFrameBytes, handshake: &handshake{}}
+	s.setDeadline(options.HandshakeTimeout)
+	return s
+}
+
+// Receive handles the whole frames at the start of data.
+func (s *Session) Receive(data []byte) (consumed int) {
+	if s.state < running {
+		consumed = s.receiveHandshake(data)
+	}
+	if s.state == running {
+		s.turn(func() { consumed += s.receiveFrames(data[consumed:]) })
+	}
+	if s.state == closing {
+		consumed += s.receiveWhileClosing(data[consumed:])
+	}
+	if s.state == leaving || s.state == closed {
+		return len(data)
+	}
+	return consumed
+}
+
+// Wake does whatever has become possible or due.
+func (s *Session) Wake() {
+	switch {
+	case s.state == running || s.state == leaving:
+		s.turn(func() {
+			s.resumeChannels()
+			s.runTimers()
+		})
+	case s.state == closed:
+	case !time.Now().Before(s.deadline):
+		if s.state < running {
+			s.log(slog.LevelWarn, "closing a connection that passed the handshake timeout", "limit", s.options.HandshakeTimeout)
+		}
+		s.hangUp()
+	case s.state == authenticating:
+		s.finishLogin()
+	}
+}
+
+// turn runs work as one batch, and then sends all that is due.
+func (s *Session) turn(work func()) {
+	c := s.client
+	c.Begin()
+	defer c.End()
+	c.WillSend()
+	work()
+	if reason := c.Kicked(); reason != nil && s.state == running {
+		s.closeConnection(0, reason)
+	}
+	if s.state != running && s.state != leaving {
+		return
+	}
+	if err := c.Flush(); err != nil {
+		s.fail(nil, proto.IDBasicPublish, err)
+		return
+	}
+	retry := c.Send()
+	s.chargeOutput()
+	s.setTimer(retry)
+}
+
+// Closed gives back everything that the connection held.
+func (s *Session) Closed(err error) {
+	switch {
+	case err == nil || s.state >= closing || s.state == awaitingHeader: // the last is a port check
+	case errors.Is(err, io.EOF):
+		s.log(slog.LevelInfo, "the client closed its socket without closing the connection")
+	default:
+		s.log(slog.LevelWarn, "the connection was lost", "error", err)
+	}
+	s.state = closed
+	if s.handshake != nil {
+		s.handshake.abandon()
+	}
+	if s.client != nil {
+		s.client.Begin()
+		defer s.client.End()
+		s.release()
+	}
+}
+
+// release ends the broker's side of the connection. It is called within a turn.
+func (s *Session) release() {
+	s.client.Close()
+	for _, ch := range s.channels {
+		s.dropAssembly(ch)
+	}
+	s.memory().Charge(-s.deferredBytes - s.outputBytes)
+	s.channels, s.last, s.waiting, s.deferredBytes, s.outputBytes = nil, nil, nil, 0, 0
+}
+
+func (s *Session) memory() *broker.Memory { return s.options.Broker.Memory() }
+
+func (s *Session) send(channel uint16, method proto.Method) {
+	s.conn.SetOutput(method.Append(s.conn.Output(), channel))
+}
+
+func (s *Session) log(level slog.Level, message string, attributes ...any) {
+	if s.client != nil {
+		identity := s.client.Identity()
+		attributes = append(attributes, "user", identity.User, "vhost", identity.VHost)
+	}
+	s.options.Logger.Log(context.Background(), level, message, append(attributes, "peer", s.conn.RemoteAddr().String())...)
+}
