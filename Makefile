@@ -1,7 +1,10 @@
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 export CGO_ENABLED = 0
+.DEFAULT_GOAL := help
 
 .PHONY: help build run test test-race test-clients test-rabbitmq lint bench clean
+
+-include */*/*.mk packaging/*.mk
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
