@@ -1,10 +1,18 @@
-// Package shovel moves messages between queues and exchanges of this broker and of others.
+// Package shovel moves messages between the queues and exchanges of this broker and of others. Each
+// shovel is defined by a vhost's parameter, with RabbitMQ's keys.
+//
+// One goroutine, the Supervisor's, follows the parameters. Each shovel has a goroutine of its own,
+// which owns its window of messages and polls its two ends without blocking; an end wakes it when
+// there is news. A local end runs on that goroutine. A remote end adds a reader and a writer.
 package shovel
 
 import (
-	"encoding/json"
-	"errors"
+	"bytes"
+	"cmp"
+	"context"
 	"log/slog"
+	"slices"
+	"sync"
 
 	"github.com/leveretmq/leveret/internal/broker"
 )
@@ -12,42 +20,118 @@ import (
 // Component is the component of the vhost parameters that define shovels.
 const Component = "shovel"
 
-// Status is a shovel at one moment, as in RabbitMQ's /api/shovels.
-type Status struct {
-	Node      string `json:"node,omitempty"` // for the API to fill in
-	Timestamp string `json:"timestamp"`
-	Name      string `json:"name"`
-	VHost     string `json:"vhost"`
-	Type      string `json:"type"`
-	State     string `json:"state"` // starting, running or terminated
-	Reason    string `json:"reason,omitempty"`
+// Supervisor keeps a shovel running for each parameter.
+type Supervisor struct {
+	broker  *broker.Broker
+	logger  *slog.Logger
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
-	SrcURI       string `json:"src_uri,omitempty"`
-	SrcQueue     string `json:"src_queue,omitempty"`
-	SrcExchange  string `json:"src_exchange,omitempty"`
-	DestURI      string `json:"dest_uri,omitempty"`
-	DestQueue    string `json:"dest_queue,omitempty"`
-	DestExchange string `json:"dest_exchange,omitempty"`
-	Forwarded    uint64 `json:"forwarded"`
+	mu      sync.Mutex
+	shovels map[shovelKey]*shovel
 }
 
-// Supervisor keeps a shovel running for each parameter.
-type Supervisor struct{}
+type shovelKey struct{ vhost, name string }
 
 // Start runs the broker's shovels until Close.
-func Start(*broker.Broker, *slog.Logger) *Supervisor { return &Supervisor{} }
+func Start(b *broker.Broker, logger *slog.Logger) *Supervisor {
+	s := &Supervisor{broker: b, logger: logger}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.reconcile()
+	s.running.Go(func() {
+		for {
+			select {
+			case <-b.ParametersChanged():
+				s.reconcile()
+			case <-s.ctx.Done():
+				return
+			}
+		}
+	})
+	return s
+}
 
-// Close stops every shovel. It must come before the broker's Close.
-func (*Supervisor) Close() {}
+// Close stops every shovel, after a moment for confirms that are on their way. It comes before the broker's Shutdown.
+func (s *Supervisor) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.running.Wait()
+}
 
 // Statuses describes the shovels, by vhost and name.
-func (*Supervisor) Statuses() []Status { return nil }
+func (s *Supervisor) Statuses() []Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	statuses := make([]Status, 0, len(s.shovels))
+	for _, sh := range s.shovels {
+		statuses = append(statuses, sh.board.read())
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name)) })
+	return statuses
+}
 
-// Restart reconnects a shovel, and reports whether there is one.
-func (*Supervisor) Restart(vhost, name string) bool { return false }
+// Restart starts a shovel afresh, and reports whether there is one.
+func (s *Supervisor) Restart(vhost, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := shovelKey{vhost, name}
+	old := s.shovels[key]
+	if old == nil || s.ctx.Err() != nil {
+		return false
+	}
+	s.shovels[key] = s.launch(old.vhost, old.parameter, old)
+	return true
+}
 
-// Validate says what is wrong with a shovel's parameter, whose Owner must be set.
-func Validate(broker.Parameter) error { return errors.New("shovels are not available yet") }
+// reconcile brings the shovels into line with the parameters.
+func (s *Supervisor) reconcile() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	wanted := make(map[shovelKey]*shovel)
+	for _, v := range s.broker.VHosts() {
+		for _, p := range v.Parameters() {
+			if p.Component != Component {
+				continue
+			}
+			key := shovelKey{v.Name(), p.Name}
+			sh := s.shovels[key]
+			if sh == nil || sh.deleted.Load() || sh.vhost != v || sh.parameter.Owner != p.Owner || !bytes.Equal(sh.parameter.Value, p.Value) {
+				sh = s.launch(v, p, sh)
+			}
+			wanted[key] = sh
+		}
+	}
+	for key, sh := range s.shovels {
+		if wanted[key] == nil {
+			sh.stop()
+		}
+	}
+	s.shovels = wanted
+}
 
-// Redact returns a parameter's value without the passwords in its URIs.
-func Redact(json.RawMessage) json.RawMessage { return json.RawMessage("{}") }
+// launch starts a shovel once the one it replaces, if any, has given back its messages: that keeps their order.
+func (s *Supervisor) launch(v *broker.VHost, p broker.Parameter, old *shovel) *shovel {
+	ctx, stop := context.WithCancel(s.ctx)
+	sh := &shovel{
+		broker: s.broker, logger: s.logger.With("shovel", p.Name, "vhost", v.Name()), vhost: v, parameter: p,
+		stop: stop, stopped: make(chan struct{}), wake: make(signal, 1),
+	}
+	sh.board.open(v.Name(), p.Name)
+	s.running.Go(func() {
+		defer close(sh.stopped)
+		defer stop()
+		if old != nil {
+			old.stop()
+			<-old.stopped
+		}
+		if sh.run(ctx); sh.deleted.Load() {
+			s.reconcile() // the same parameter may have been set again already
+		}
+	})
+	return sh
+}

@@ -1,0 +1,95 @@
+package shovel
+
+import (
+	"sync"
+	"time"
+)
+
+// The states of a shovel.
+const (
+	StateStarting   = "starting"
+	StateRunning    = "running"
+	StateFlow       = "flow"       // the destination has refused a message, which will be sent again
+	StateBlocked    = "blocked"    // the destination takes no publishes for now
+	StateTerminated = "terminated" // it has failed, and tries again unless its reconnect-delay is 0
+)
+
+// Status is a shovel at one moment, as in RabbitMQ's /api/shovels. Its URIs have no credentials.
+type Status struct {
+	Node          string `json:"node,omitempty"` // for the API to fill in
+	Timestamp     string `json:"timestamp"`      // when the state last changed, in UTC
+	Name          string `json:"name"`
+	VHost         string `json:"vhost"`
+	Type          string `json:"type"`
+	State         string `json:"state"`
+	BlockedStatus string `json:"blocked_status,omitempty"`
+	Reason        string `json:"reason,omitempty"`
+
+	SrcProtocol     string `json:"src_protocol,omitempty"`
+	SrcURI          string `json:"src_uri,omitempty"`
+	SrcQueue        string `json:"src_queue,omitempty"`
+	SrcExchange     string `json:"src_exchange,omitempty"`
+	SrcExchangeKey  string `json:"src_exchange_key,omitempty"`
+	DestProtocol    string `json:"dest_protocol,omitempty"`
+	DestURI         string `json:"dest_uri,omitempty"`
+	DestQueue       string `json:"dest_queue,omitempty"`
+	DestExchange    string `json:"dest_exchange,omitempty"`
+	DestExchangeKey string `json:"dest_exchange_key,omitempty"`
+
+	// Forwarded counts the messages that were confirmed and then acknowledged.
+	Forwarded uint64 `json:"forwarded"`
+	// Pending counts those taken from the source and not yet acknowledged.
+	Pending int `json:"pending"`
+	// Remaining is how many are left before the shovel deletes itself, or "unlimited".
+	Remaining any `json:"remaining"`
+}
+
+// board is where a shovel posts its status for other goroutines.
+type board struct {
+	mu        sync.Mutex
+	status    Status
+	remaining int64
+}
+
+func (b *board) open(vhost, name string) {
+	b.status, b.remaining = Status{VHost: vhost, Name: name, Type: "dynamic"}, unlimited
+	b.setState(StateStarting, "")
+}
+
+func (b *board) read() Status {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	status := b.status
+	if status.Remaining = b.remaining; b.remaining < 0 {
+		status.Remaining = "unlimited"
+	}
+	if status.State != StateStarting && status.State != StateTerminated {
+		status.BlockedStatus = status.State
+	}
+	return status
+}
+
+func (b *board) setState(state, reason string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := &b.status; s.State != state || s.Reason != reason {
+		s.State, s.Reason, s.Timestamp = state, reason, time.Now().UTC().Format(time.DateTime)
+	}
+}
+
+func (b *board) setRoute(d *definition, from, to *address) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := &b.status
+	s.SrcProtocol, s.SrcURI, s.SrcQueue = d.source.protocol, from.shown, d.source.queue
+	s.SrcExchange, s.SrcExchangeKey = string(d.source.exchange), string(d.source.key)
+	s.DestProtocol, s.DestURI, s.DestQueue = d.destination.protocol, to.shown, d.destination.queue
+	s.DestExchange, s.DestExchangeKey = string(d.destination.exchange), string(d.destination.key)
+}
+
+func (b *board) count(forwarded, pending int, remaining int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.status.Forwarded += uint64(forwarded)
+	b.status.Pending, b.remaining = pending, remaining
+}
