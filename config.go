@@ -1,14 +1,137 @@
 package leveret
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"log/slog"
+	"math"
+	"net"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
+
+	"github.com/leveretmq/leveret/internal/broker"
 )
 
-// Config says how a broker runs.
+// Config says how a broker runs. Its tags declare the settings of the leveret command, and a field
+// that is left zero gets the default in its tag. So the zero Config is a broker for a test: AMQP
+// on a free port of 127.0.0.1, no HTTP, no log, and a temporary directory that Close removes.
 type Config struct {
-	DataDir    string   `help:"Directory for messages and definitions." default:"leveret-data" placeholder:"DIR"`
-	AMQPListen []string `name:"amqp-listen" help:"Addresses for AMQP." default:"localhost:5672" placeholder:"HOST:PORT"`
-	HTTPListen []string `name:"http-listen" help:"Addresses for HTTP." default:"localhost:15672" placeholder:"HOST:PORT"`
+	DataDir     string `default:"${data_dir=}" placeholder:"DIR" predictor:"directory" help:"Directory for messages and definitions."`
+	Definitions string `placeholder:"FILE" predictor:"file" help:"Definitions to import at every start. No guest is made then."`
 
-	Logger *slog.Logger `kong:"-"`
+	AMQPListen    []string `group:"Listeners" name:"amqp-listen" default:"${amqp_listen=}" placeholder:"HOST:PORT" help:"Addresses for AMQP."`
+	AMQPSListen   []string `group:"Listeners" name:"amqps-listen" placeholder:"HOST:PORT" help:"Addresses for AMQP over TLS."`
+	HTTPListen    []string `group:"Listeners" name:"http-listen" default:"${http_listen=}" placeholder:"HOST:PORT" help:"Addresses for the API and the console."`
+	HTTPSListen   []string `group:"Listeners" name:"https-listen" placeholder:"HOST:PORT" help:"Addresses for the same over TLS."`
+	MetricsListen []string `group:"Listeners" placeholder:"HOST:PORT" help:"Addresses for /metrics with no login."`
+
+	TLSCert       string `group:"TLS" placeholder:"FILE" predictor:"file" help:"The broker's certificate chain, in PEM."`
+	TLSKey        string `group:"TLS" placeholder:"FILE" predictor:"file" help:"Its private key, in PEM."`
+	TLSClientCA   string `group:"TLS" placeholder:"FILE" predictor:"file" help:"Authorities that sign AMQP clients' certificates, in PEM."`
+	TLSClientAuth string `group:"TLS" default:"none" enum:"none,optional,required" help:"Whether AMQP clients show a certificate: ${enum}."`
+	TLSLoginFrom  string `group:"TLS" default:"distinguished-name" enum:"distinguished-name,common-name,dns,email,uri" help:"The part of a certificate that names an EXTERNAL user: ${enum}."`
+
+	DefaultUser  string `group:"A new data directory" placeholder:"NAME" help:"The first administrator, in place of guest."`
+	DefaultPass  string `group:"A new data directory" placeholder:"PASSWORD" help:"That user's password."`
+	DefaultVHost string `group:"A new data directory" name:"default-vhost" placeholder:"NAME" help:"The first vhost, in place of /."`
+
+	MaxMessageSize   Size          `group:"Limits" default:"16MiB" help:"Largest message body, up to 128MiB."`
+	MaxConnections   int           `group:"Limits" default:"0" help:"Most AMQP connections; 0 leaves it to the descriptor limit."`
+	ChannelMax       uint16        `group:"Limits" default:"2047" help:"Most channels on a connection."`
+	AckTimeout       time.Duration `group:"Limits" default:"30m" help:"How long a delivery may stay unacknowledged."`
+	HandshakeTimeout time.Duration `group:"Limits" default:"10s" help:"How long a client may take to connect."`
+	Heartbeat        time.Duration `group:"Limits" default:"60s" help:"The heartbeat timeout proposed to clients; 0 proposes none."` // In Go, [Off] proposes none.
+	DiskReserve      Size          `group:"Limits" default:"64MiB" help:"Free space below which publishers wait; 0 keeps none."`     // In Go, [Off] keeps none.
+	MemoryLimit      Size          `group:"Limits" default:"0" help:"Memory that the broker may use; 0 follows the cgroup or the machine."`
+	Loops            int           `group:"Limits" default:"0" help:"Event loops; 0 means one for each processor."` // In Go, 0 leaves half of them to the program.
+
+	// Listeners are open sockets, served in place of the addresses of their protocol. The server closes them.
+	Listeners map[Protocol][]net.Listener `kong:"-"`
+	Logger    *slog.Logger                `kong:"-"`
+}
+
+// Off turns off the heartbeat or the disk reserve, for which zero means the default.
+const Off = -1
+
+// Size is a number of bytes.
+type Size int64
+
+// UnmarshalText reads a size such as 4096, 64MiB or 2GB.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n > math.MaxInt64 || strings.Contains(string(text), ",") { // "1,5GB" would be read as 15
+		return fmt.Errorf("expected a size such as 64MiB but got %q", text)
+	}
+	*s = Size(n)
+	return nil
+}
+
+const (
+	minMemoryLimit = 16 << 20
+	maxLoops       = 1024
+	// clientMemoryShare is the part of the memory limit that clients can fill. The rest is for
+	// the garbage collector's slack, the definitions and the page cache.
+	clientMemoryShare = 4
+)
+
+// complete fills in the defaults, and refuses what cannot work.
+func (c *Config) complete() error {
+	if err := kong.ApplyDefaults(c); err != nil {
+		return err
+	}
+	if !c.serves(AMQP) && !c.serves(AMQPS) {
+		c.AMQPListen = []string{"127.0.0.1:0"}
+	}
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Loops = cmp.Or(c.Loops, max(1, runtime.GOMAXPROCS(0)/2))
+	if c.MemoryLimit == 0 {
+		limit, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+		if err != nil {
+			return fmt.Errorf("finding the machine's memory: %w; set memory-limit", err)
+		}
+		c.MemoryLimit = Size(limit)
+	}
+	return c.validate()
+}
+
+func (c *Config) validate() (err error) {
+	require := func(holds bool, format string, args ...any) {
+		if !holds {
+			err = errors.Join(err, fmt.Errorf(format, args...))
+		}
+	}
+	require(c.MaxMessageSize > 0 && c.MaxMessageSize <= broker.MaxMessageBytes,
+		"max-message-size must be from 1 byte to %s, not %d bytes", humanize.IBytes(broker.MaxMessageBytes), c.MaxMessageSize)
+	require(c.MaxConnections >= 0, "max-connections must not be negative, as %d is", c.MaxConnections)
+	require(c.AckTimeout >= time.Millisecond, "ack-timeout must be at least 1ms, not %v", c.AckTimeout)
+	require(c.HandshakeTimeout >= time.Millisecond, "handshake-timeout must be at least 1ms, not %v", c.HandshakeTimeout)
+	require(c.Heartbeat == Off || c.Heartbeat > 0 && c.Heartbeat%time.Second == 0 && c.Heartbeat <= math.MaxUint16*time.Second,
+		"heartbeat must be whole seconds, up to %d, not %v", math.MaxUint16, c.Heartbeat)
+	require(c.DiskReserve >= Off, "disk-reserve must not be negative, as %d is", c.DiskReserve)
+	require(c.MemoryLimit >= minMemoryLimit, "memory-limit must be at least %s, not %d bytes", humanize.IBytes(minMemoryLimit), c.MemoryLimit)
+	require(c.Loops > 0 && c.Loops <= maxLoops, "loops must be from 1 to %d, not %d", maxLoops, c.Loops)
+	require(c.DefaultPass != "" || cmp.Or(c.DefaultUser, broker.GuestUser) == broker.GuestUser, "default-user needs default-pass")
+
+	if c.serves(AMQPS) || c.serves(HTTPS) {
+		require(c.TLSCert != "" && c.TLSKey != "", "amqps-listen and https-listen need tls-cert and tls-key")
+	} else {
+		require(c.TLSCert == "" && c.TLSKey == "", "tls-cert and tls-key have no effect without amqps-listen or https-listen")
+	}
+	if c.TLSClientAuth == "none" {
+		require(c.TLSClientCA == "", "tls-client-ca has no effect while tls-client-auth is none")
+		require(c.TLSLoginFrom == "distinguished-name", "tls-login-from has no effect while tls-client-auth is none")
+	} else {
+		require(c.TLSClientCA != "" && c.serves(AMQPS), "tls-client-auth needs tls-client-ca and amqps-listen")
+	}
+	for protocol := range c.Listeners {
+		_, known := c.addresses()[protocol]
+		require(known, "a socket is named %q, which is none of %q", protocol, Protocols())
+	}
+	return err
 }

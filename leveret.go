@@ -1,137 +1,139 @@
-// Package leveret starts a whole broker inside the calling process.
+// Package leveret starts a whole broker inside the calling process: the same one that the leveret
+// command runs, on real sockets and a real directory.
+//
+// A [Server]'s methods may be called from any goroutine. It changes nothing that belongs to the
+// whole process, such as signal handlers or the runtime's settings, so several can run at once.
 package leveret
 
 import (
 	"errors"
-	"log/slog"
+	"maps"
 	"net"
-	"net/http"
-	"runtime"
+	"net/url"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/leveretmq/leveret/disk"
-	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/metrics"
 	"github.com/leveretmq/leveret/internal/session"
-	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/netpoll"
 )
 
 // Version is Leveret's release.
 const Version = "0.1.0"
 
-// shutdownGrace is how long clients have to answer the broker's goodbye.
+// shutdownGrace is how long clients have to answer the broker's goodbye, or to finish a request.
 const shutdownGrace = time.Second
 
 // Server is a running broker.
 type Server struct {
-	amqp, http []net.Listener
-	closers    []func() error // run last to first
-	serving    sync.WaitGroup
+	// Set by Start, and not changed afterwards.
+	config       Config
+	listeners    map[Protocol][]net.Listener
+	certificates certificates
+	commits      *metrics.Commits
+	broker       *broker.Broker
+	loops        *netpoll.Server
+
+	accepting sync.WaitGroup
+
+	mu      sync.RWMutex   // read-locked while a probe uses the broker
+	closers []func() error // run last to first; nil once closed
 }
 
 // Start opens the data directory and the listeners. Clients can connect when it returns.
 func Start(config Config) (*Server, error) {
-	s := &Server{}
-	if err := s.start(config); err != nil {
-		return nil, errors.Join(err, s.Close())
+	s := &Server{config: config, listeners: make(map[Protocol][]net.Listener), commits: metrics.NewCommits()}
+	maps.Copy(s.listeners, config.Listeners)
+	for _, step := range []func() error{
+		s.config.complete, s.Reload, s.openDirectory, s.listen, s.openBroker, s.serveAMQP, s.serveHTTP,
+	} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	return s, nil
 }
 
-func (s *Server) start(config Config) error {
-	logger := config.Logger
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
-	}
-	dir, err := disk.Create(config.DataDir)
+func (s *Server) serveAMQP() (err error) {
+	c := &s.config
+	s.loops, err = netpoll.NewServer(netpoll.Options{Loops: c.Loops, MaxConnections: c.MaxConnections, Logger: c.Logger})
 	if err != nil {
 		return err
 	}
-	lock, err := dir.Lock()
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, lock.Close)
-	if s.amqp, err = listen(config.AMQPListen); err != nil {
-		return err
-	}
-	if s.http, err = listen(config.HTTPListen); err != nil {
-		return err
-	}
-	b, err := broker.Open(dir, broker.Options{Store: store.Options{Logger: logger, DiskReserveBytes: 64 << 20}, Seed: seed})
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, b.Close)
-
-	loops, err := netpoll.NewServer(netpoll.Options{Loops: runtime.NumCPU(), Logger: logger})
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, func() error {
+	s.onClose(func() error {
 		select {
-		case <-b.Shutdown():
+		case <-s.broker.Shutdown():
 		case <-time.After(shutdownGrace):
 		}
-		return loops.Close()
+		return s.loops.Close()
 	})
 	options := &session.Options{
-		Broker: b, Logger: logger, Version: Version, Heartbeat: session.DefaultHeartbeat,
-		ChannelMax: session.DefaultChannelMax, HandshakeTimeout: session.DefaultHandshakeTimeout,
+		Broker: s.broker, Logger: c.Logger, Version: Version, Heartbeat: max(c.Heartbeat, 0), ChannelMax: c.ChannelMax,
+		HandshakeTimeout: c.HandshakeTimeout, CertificateUser: certificateUsers[c.TLSLoginFrom],
 	}
-	for _, l := range s.amqp {
-		s.serving.Go(func() {
-			_ = loops.Serve(l, func(c *netpoll.Conn) netpoll.Handler { return session.New(c, options) })
-		})
-	}
-
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := b.Store().Err(); err != nil {
-			http.Error(w, "the log has failed", http.StatusServiceUnavailable)
-		}
+	open := func(conn *netpoll.Conn) netpoll.Handler { return session.New(conn, options) }
+	s.accept(s.listeners[AMQP], func(l net.Listener) error { return s.loops.Serve(l, open) })
+	s.accept(s.listeners[AMQPS], func(l net.Listener) error {
+		return s.loops.ServeTLS(l, following(&s.certificates.amqp), c.HandshakeTimeout, open)
 	})
-	web := &http.Server{Handler: mux, ReadHeaderTimeout: session.DefaultHandshakeTimeout}
-	s.closers = append(s.closers, web.Close)
-	for _, l := range s.http {
-		s.serving.Go(func() { _ = web.Serve(l) })
-	}
 	return nil
 }
 
-func seed(c *broker.Change) error {
-	if _, err := c.PutVHost("/", func(m *broker.VHostMetadata) { m.Description = "Default virtual host" }); err != nil {
-		return err
-	}
-	return c.PutUser(&auth.User{
-		Name: broker.GuestUser, Password: auth.PublicPassword("guest"), Tags: []string{auth.TagAdministrator},
-		Permissions: map[string]*auth.Permissions{"/": {Configure: auth.Everything, Write: auth.Everything, Read: auth.Everything}},
-	})
-}
-
-func addresses(listeners []net.Listener) (list []string) {
+// accept serves each listener until it is closed.
+func (s *Server) accept(listeners []net.Listener, serve func(net.Listener) error) {
 	for _, l := range listeners {
-		list = append(list, l.Addr().String())
+		s.accepting.Go(func() {
+			if err := serve(l); err != nil && !errors.Is(err, net.ErrClosed) {
+				s.config.Logger.Error("a listener has failed", "address", l.Addr(), "error", err)
+			}
+		})
 	}
-	return list
 }
 
-// AMQPAddresses returns where AMQP is served.
-func (s *Server) AMQPAddresses() []string { return addresses(s.amqp) }
+// Config returns the settings in effect, with the defaults filled in.
+func (s *Server) Config() Config { return s.config }
 
-// HTTPAddresses returns where HTTP is served.
-func (s *Server) HTTPAddresses() []string { return addresses(s.http) }
-
-// Close closes the clients with code 320, syncs, and leaves nothing running.
-func (s *Server) Close() (err error) {
-	for _, l := range append(s.amqp, s.http...) {
-		_ = l.Close()
+// Addresses returns where a protocol is served, each as host:port.
+func (s *Server) Addresses(protocol Protocol) (addresses []string) {
+	for _, l := range s.listeners[protocol] {
+		addresses = append(addresses, l.Addr().String())
 	}
-	s.serving.Wait()
-	for i := len(s.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, s.closers[i]())
+	return addresses
+}
+
+// AMQPAddresses returns where AMQP is served without TLS.
+func (s *Server) AMQPAddresses() []string { return s.Addresses(AMQP) }
+
+// HTTPAddresses returns where HTTP is served without TLS.
+func (s *Server) HTTPAddresses() []string { return s.Addresses(HTTP) }
+
+// URL returns the URL of the first AMQP listener, with the first user, password and vhost.
+func (s *Server) URL() string {
+	protocol := AMQP
+	if len(s.listeners[AMQP]) == 0 {
+		protocol = AMQPS
+	}
+	user, password, vhost := s.config.firstLogin()
+	u := url.URL{Scheme: string(protocol), User: url.UserPassword(user, password), Host: s.Addresses(protocol)[0]}
+	return u.String() + "/" + url.PathEscape(vhost)
+}
+
+func (s *Server) onClose(release func() error) { s.closers = append(s.closers, release) }
+
+// Close closes the clients with code 320, syncs, and leaves nothing running. A second call does nothing.
+func (s *Server) Close() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, listeners := range s.listeners {
+		for _, l := range listeners {
+			_ = l.Close() // whoever serves it may have been first
+		}
+	}
+	s.accepting.Wait()
+	for _, release := range slices.Backward(s.closers) {
+		err = errors.Join(err, release())
 	}
 	s.closers = nil
 	return err

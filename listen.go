@@ -4,21 +4,52 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"syscall"
 )
 
-// listen opens a listener for each address. "localhost" means the loopback of both IPv4 and IPv6.
-func listen(addresses []string) (listeners []net.Listener, err error) {
-	for _, address := range addresses {
-		opened, err := listenOn(address)
-		if listeners = append(listeners, opened...); err != nil {
-			return listeners, fmt.Errorf("cannot listen on %s: %w", address, err)
-		}
+// Protocol is what a listener serves.
+type Protocol string
+
+// The protocols. Each is also the first word of its setting, and the name of its systemd socket.
+const (
+	AMQP    Protocol = "amqp"
+	AMQPS   Protocol = "amqps"
+	HTTP    Protocol = "http"
+	HTTPS   Protocol = "https"
+	Metrics Protocol = "metrics"
+)
+
+// Protocols lists them all.
+func Protocols() []Protocol { return []Protocol{AMQP, AMQPS, HTTP, HTTPS, Metrics} }
+
+func (c *Config) addresses() map[Protocol][]string {
+	return map[Protocol][]string{
+		AMQP: c.AMQPListen, AMQPS: c.AMQPSListen, HTTP: c.HTTPListen, HTTPS: c.HTTPSListen, Metrics: c.MetricsListen,
 	}
-	return listeners, nil
 }
 
+func (c *Config) serves(p Protocol) bool { return len(c.Listeners[p])+len(c.addresses()[p]) > 0 }
+
+// listen opens the addresses of each protocol that was given no sockets.
+func (s *Server) listen() error {
+	for _, protocol := range Protocols() {
+		if len(s.listeners[protocol]) > 0 {
+			continue
+		}
+		for _, address := range s.config.addresses()[protocol] {
+			opened, err := listenOn(address)
+			s.listeners[protocol] = slices.Concat(s.listeners[protocol], opened)
+			if err != nil {
+				return fmt.Errorf("%s-listen: cannot listen on %s: %w", protocol, address, err)
+			}
+		}
+	}
+	return nil
+}
+
+// listenOn takes "localhost" to mean the loopback of both IPv4 and IPv6.
 func listenOn(address string) ([]net.Listener, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {

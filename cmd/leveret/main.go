@@ -2,46 +2,44 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"os"
-	"os/signal"
 	"runtime"
-	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/posener/complete"
+	"github.com/willabides/kongplete"
 
 	"github.com/leveretmq/leveret"
 )
 
-type serve struct{ leveret.Config }
+type commands struct {
+	Serve   serve   `cmd:"" help:"Run the broker."`
+	Version version `cmd:"" help:"Print the version."`
+}
 
-func (s *serve) Run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	defer stop()
-	// A loop that waits in epoll keeps its processor, and the syncer must not queue for one.
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 4)
-	s.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
-	server, err := leveret.Start(s.Config)
-	if err != nil {
-		return err
-	}
-	for _, address := range server.AMQPAddresses() {
-		fmt.Println("AMQP listening on", address)
-	}
-	for _, address := range server.HTTPAddresses() {
-		fmt.Println("HTTP listening on", address)
-	}
-	fmt.Println("Leveret is ready")
-	<-ctx.Done()
-	return server.Close()
+type version struct{}
+
+func (version) Run() error {
+	_, err := fmt.Printf("leveret %s (%s, %s/%s)\n", leveret.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return err
+}
+
+func newParser() *kong.Kong {
+	return kong.Must(&commands{},
+		kong.Name("leveret"),
+		kong.Description(`An AMQP 0-9-1 broker whose confirms mean "on disk".`),
+		kong.DefaultEnvars(variablePrefix),
+		kong.Vars{"data_dir": "leveret-data", "amqp_listen": "localhost:5672", "http_listen": "localhost:15672"},
+	)
 }
 
 func main() {
-	var cli struct {
-		Serve serve `cmd:"" help:"Run the broker."`
-	}
-	ctx := kong.Parse(&cli, kong.Name("leveret"), kong.Description("An AMQP 0-9-1 broker whose confirms mean \"on disk\"."))
-	ctx.FatalIfErrorf(ctx.Run())
+	parser := newParser()
+	kongplete.Complete(parser, kongplete.WithPredictors(map[string]complete.Predictor{
+		"file": complete.PredictFiles("*"), "directory": complete.PredictDirs("*"),
+	}))
+	ctx, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
+	parser.FatalIfErrorf(ctx.Run())
 }

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+
+	"github.com/BurntSushi/toml"
+	"github.com/alecthomas/kong"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// BeforeResolve has the config file supply what neither a flag nor a variable does.
+func (*serve) BeforeResolve(cli *kong.Context) error {
+	flags := make(map[string]*kong.Flag)
+	for _, flag := range cli.Selected().Flags {
+		flags[flag.Name] = flag
+	}
+	path := cli.FlagValue(flags["config"]).(string)
+	if path == "" {
+		return nil
+	}
+	delete(flags, "config")
+	values, err := readFile(path, flags)
+	if err != nil {
+		return fmt.Errorf("config file %s: %w", path, err)
+	}
+	cli.AddResolver(kong.ResolverFunc(func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+		if slices.ContainsFunc(flag.Envs, isSet) {
+			return nil, nil
+		}
+		return values[flag.Name], nil
+	}))
+	return nil
+}
+
+func isSet(variable string) bool {
+	_, set := os.LookupEnv(variable)
+	return set
+}
+
+// readFile returns the file's values by flag, having checked each against its flag.
+func readFile(path string, flags map[string]*kong.Flag) (values map[string]any, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if _, err := toml.NewDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop))).Decode(&values); err != nil {
+		if syntax, ok := errors.AsType[toml.ParseError](err); ok && nearest(syntax.LastKey, []string{"default-pass"}) != "" {
+			// The parser's message would quote the password.
+			return nil, fmt.Errorf("line %d: the value of %s must be one quoted string", syntax.Position.Line, syntax.LastKey)
+		}
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		flag := flags[key]
+		if flag == nil {
+			if meant := nearest(key, slices.Sorted(maps.Keys(flags))); meant != "" {
+				return nil, fmt.Errorf("unknown key %q; did you mean %q?", key, meant)
+			}
+			return nil, fmt.Errorf(`unknown key %q; "leveret serve --help" lists the settings`, key)
+		}
+		if values[key], err = flagValue(flag, values[key]); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+// flagValue gives a number as the text that it would be in a flag, so that a duration needs its unit.
+func flagValue(flag *kong.Flag, value any) (any, error) {
+	_, isList := value.([]any)
+	_, isNumber := value.(int64)
+	_, isText := value.(string)
+	switch {
+	case isText || isList && flag.IsSlice():
+	case isNumber && flag.Target.Kind() != reflect.String:
+		value = fmt.Sprint(value)
+	default:
+		return nil, fmt.Errorf("the value of %s must be a quoted string", flag.Name)
+	}
+	return value, flag.Parse(kong.Scan().PushTyped(value, kong.FlagValueToken), reflect.New(flag.Target.Type()).Elem())
+}

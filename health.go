@@ -1,0 +1,64 @@
+package leveret
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+const probeFileName = "probe"
+
+// Ping reports whether the broker still works: every event loop takes a turn, the definitions can
+// be locked, the log has not failed, and the disk completes a write. It gives up when ctx ends.
+func (s *Server) Ping(ctx context.Context) error {
+	if err := s.loops.Ping(ctx); err != nil {
+		return err
+	}
+	probed := make(chan error, 1)
+	go func() { probed <- s.probeStore() }()
+	select {
+	case err := <-probed:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("the disk or the log does not answer: %w", ctx.Err())
+	}
+}
+
+func (s *Server) probeStore() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.closers == nil {
+		return errors.New("the broker is closed")
+	}
+	if err := s.broker.Store().Err(); err != nil {
+		return fmt.Errorf("the log has failed: %w", err)
+	}
+	if err := s.broker.Administer(func(*broker.Change) error { return nil }); err != nil {
+		return err
+	}
+	// An idle log has nothing to sync, so the disk is asked through a file of its own.
+	// A full one has answered: a restart would not help, and consumers can still drain it.
+	if err := writeProbe(filepath.Join(s.config.DataDir, probeFileName)); err != nil && !isShortage(err) {
+		return fmt.Errorf("the disk refuses a write: %w", err)
+	}
+	return nil
+}
+
+func isShortage(err error) bool {
+	return store.IsDiskFull(err) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+func writeProbe(path string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_DSYNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString("\n")
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,76 @@
+package leveret
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"fmt"
+	"os"
+	"sync/atomic"
+)
+
+// certificates holds the settings for the next handshake.
+type certificates struct {
+	amqp, http atomic.Pointer[tls.Config]
+}
+
+func following(current *atomic.Pointer[tls.Config]) *tls.Config {
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current.Load(), nil }}
+}
+
+// Reload reads the TLS files again, for the connections to come. If it fails, the old ones stay in use.
+func (s *Server) Reload() error {
+	c := &s.config
+	if c.TLSCert == "" {
+		return nil
+	}
+	pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+	if err != nil {
+		return fmt.Errorf("tls-cert %s and tls-key %s: %w", c.TLSCert, c.TLSKey, err)
+	}
+	http := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	amqp := http.Clone()
+	if amqp.ClientAuth = clientAuths[c.TLSClientAuth]; amqp.ClientAuth != tls.NoClientCert {
+		pem, err := os.ReadFile(c.TLSClientCA)
+		if err != nil {
+			return fmt.Errorf("tls-client-ca: %w", err)
+		}
+		if amqp.ClientCAs = x509.NewCertPool(); !amqp.ClientCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("tls-client-ca: %s holds no PEM certificate", c.TLSClientCA)
+		}
+	}
+	s.certificates.amqp.Store(amqp)
+	s.certificates.http.Store(http)
+	c.Logger.Info("loaded the TLS certificate", "subject", pair.Leaf.Subject.String(), "expires", pair.Leaf.NotAfter)
+	return nil
+}
+
+var clientAuths = map[string]tls.ClientAuthType{
+	"none": tls.NoClientCert, "optional": tls.VerifyClientCertIfGiven, "required": tls.RequireAndVerifyClientCert,
+}
+
+// certificateUsers holds, for each value of tls-login-from, how a certificate names its user.
+var certificateUsers = map[string]func(*x509.Certificate) string{
+	"distinguished-name": distinguishedName,
+	"common-name":        func(c *x509.Certificate) string { return c.Subject.CommonName },
+	"dns":                func(c *x509.Certificate) string { return first(c.DNSNames) },
+	"email":              func(c *x509.Certificate) string { return first(c.EmailAddresses) },
+	"uri":                func(c *x509.Certificate) string { return first(c.URIs) },
+}
+
+// distinguishedName follows the certificate's own order, as RFC 4514 and RabbitMQ do and Subject.String does not.
+func distinguishedName(c *x509.Certificate) string {
+	var name pkix.RDNSequence
+	if _, err := asn1.Unmarshal(c.RawSubject, &name); err != nil {
+		return ""
+	}
+	return name.String()
+}
+
+func first[T any](names []T) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprint(names[0])
+}
