@@ -13,8 +13,10 @@ const (
 	Volatile Flags = 1 << 63
 	// Timed entries have a deadline of their own.
 	Timed Flags = 1 << 62
+	// Packed entries point to a compressed record.
+	Packed Flags = 1 << 61
 
-	flagMask = uint64(Volatile | Timed)
+	flagMask = uint64(Volatile | Timed | Packed)
 )
 
 // Entry says where a message is. It is stored as it is in memory, 16 bytes in the machine's byte order.
@@ -25,7 +27,7 @@ type Entry struct {
 	check     uint16
 }
 
-// NewEntry returns the entry of a message at position, which is not 0 and has its top two bits clear.
+// NewEntry returns the entry of a message at position, which is not 0 and has its top three bits clear.
 // shareBytes is how much of the log's space is charged to this entry.
 func NewEntry(position uint64, flags Flags, bodyBytes, shareBytes int) Entry {
 	return Entry{

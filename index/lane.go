@@ -156,6 +156,18 @@ func (l *Lane) Take() (uint64, Entry) {
 	return seq, e
 }
 
+// Hold is Take for any ready entry.
+func (l *Lane) Hold(seq uint64) bool {
+	b := l.find(seq)
+	if b == nil || b.ready&bit(seq) == 0 {
+		return false
+	}
+	b.ready &^= bit(seq)
+	l.counts.Ready--
+	l.counts.ReadyBytes -= int64(l.entry(b, seq).bodyBytes)
+	return true
+}
+
 // Requeue makes a taken entry ready again, in its old place.
 func (l *Lane) Requeue(seq uint64) bool {
 	b := l.find(seq)

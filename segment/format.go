@@ -41,7 +41,7 @@ var (
 )
 
 // Position is a place in a log: a segment's number and an offset in it. Positions grow with every
-// append and are never reused. The top two bits are always clear.
+// append and are never reused. The top three bits are always clear.
 type Position uint64
 
 func position(number uint64, offset int) Position {

@@ -54,7 +54,7 @@ func (l *Log) files() ([]fileName, error) {
 	for _, name := range names {
 		base, spare := strings.CutSuffix(name, spareSuffix)
 		digits, _, _ := strings.Cut(base, ".")
-		if number, err := strconv.ParseUint(digits, 10, 34); err == nil && base == l.name(number) {
+		if number, err := strconv.ParseUint(digits, 10, 33); err == nil && base == l.name(number) {
 			files = append(files, fileName{name, number, spare})
 		}
 	}

@@ -8,12 +8,17 @@ import (
 type Verdict uint8
 
 const (
-	Ack     Verdict = iota
-	Requeue         // nack or reject, with requeue
-	Reject          // without
+	Ack Verdict = iota
+	// Requeue hands a message back, as basic.nack does. RequeueFailed does so because it could not be
+	// handled, as basic.reject and a closing channel do. Only x-delayed-retry-type tells them apart.
+	Requeue
+	RequeueFailed
+	Reject // nack or reject, without requeue
 	// committed is an answer that a transaction has already carried out.
 	committed
 )
+
+func (v Verdict) requeues() bool { return v == Requeue || v == RequeueFailed }
 
 type answer struct {
 	outstanding
@@ -76,13 +81,16 @@ func (q *Queue) applyAnswers(b *batch, answers []answer) (rest []answer) {
 	defer q.Unlock()
 	for ; len(answers) > 0 && answers[0].consumer.queue == q; answers = answers[1:] {
 		a := &answers[0]
-		switch a.verdict {
-		case Ack:
-			b.writer.Settle(q.stored, a.ref)
+		if a.verdict == Ack {
 			a.consumer.count(Acked, 1)
-		case Requeue:
+		}
+		switch {
+		case q.queueType == stream: // an answer only makes room for the next delivery
+		case a.verdict == Ack:
+			b.writer.Settle(q.stored, a.ref)
+		case a.verdict.requeues():
 			q.giveAnotherTry(b, a)
-		case Reject:
+		case a.verdict == Reject:
 			q.discard(b, a.ref, reasonRejected)
 		}
 		a.consumer.release()
@@ -90,15 +98,6 @@ func (q *Queue) applyAnswers(b *batch, answers []answer) (rest []answer) {
 	}
 	q.advance(b)
 	return answers
-}
-
-func (q *Queue) giveAnotherTry(b *batch, a *answer) {
-	s := q.settings.Load()
-	if s.countsDeliveries && int64(b.writer.CountDelivery(q.stored, a.ref)) > s.deliveryLimit {
-		q.discard(b, a.ref, reasonDeliveryLimit)
-		return
-	}
-	q.requeue(a.ref)
 }
 
 // Overdue returns an error if the channel's oldest delivery has waited too long for its answer.

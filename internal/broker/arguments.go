@@ -2,7 +2,9 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -22,7 +24,7 @@ const (
 	anyType = classic | quorum | stream
 )
 
-var queueTypes = map[string]queueType{"classic": classic, "quorum": quorum}
+var queueTypes = map[string]queueType{"classic": classic, "quorum": quorum, "stream": stream}
 
 func (t queueType) String() string {
 	return [...]string{classic: "classic", quorum: "quorum", stream: "stream"}[t]
@@ -57,13 +59,20 @@ var queueRules = []rule{
 	{name: "x-single-active-consumer", types: classic | quorum, check: isKind(proto.KindBool), declareOnly: true},
 	{name: "x-queue-type", types: anyType, check: isQueueType, declareOnly: true},
 	{name: "x-quorum-initial-group-size", types: quorum, check: both(isCount, isNotZero), declareOnly: true},
-	{name: "x-max-age", types: stream, check: isString},
+	{name: "x-max-age", types: stream, check: isAge},
 	{name: "x-stream-max-segment-size-bytes", types: stream, check: isCount},
 	{name: "x-stream-filter-size-bytes", types: stream, check: isCount},
 	{name: "x-initial-cluster-size", types: stream, check: both(isCount, isNotZero)},
 	{name: "x-queue-leader-locator", types: anyType, check: oneOf("invalid_queue_locator_arg", "client-local", "balanced", "random", "least-leaders")},
 	{name: "x-delivery-limit", types: classic | quorum, check: isInteger},
 	{name: "x-consumer-timeout", types: anyType, check: isExpiry},
+	{name: "x-delayed-retry-min", types: classic | quorum, check: both(isExpiry, isNotZero)},
+	{name: "x-delayed-retry-max", types: classic | quorum, check: both(isExpiry, isNotZero)},
+	{name: "x-delayed-retry-multiplier", types: classic | quorum, check: isMultiplier},
+	{name: "x-delayed-retry-type", types: classic | quorum, check: oneOf("invalid_delayed_retry_type", "all", "failed", "returned", "disabled")},
+	{name: "x-message-deduplication", types: anyType, check: isKind(proto.KindBool)},
+	{name: "x-cache-ttl", types: anyType, check: both(isExpiry, isNotZero)},
+	{name: "x-cache-size", types: anyType, check: both(both(isCount, isNotZero), atMost(maxCacheSize, "value_too_large"))},
 }
 
 func findRule(name string) *rule {
@@ -136,6 +145,28 @@ var (
 		return ""
 	})
 )
+
+// number reads an integer or a floating-point number.
+func number(v proto.Value) (float64, bool) {
+	if n, ok := v.Int(); ok {
+		return float64(n), true
+	}
+	return v.Float()
+}
+
+func isMultiplier(v proto.Value) string {
+	if f, ok := number(v); !ok || math.IsNaN(f) || f < 1 {
+		return `"expected a number that is at least 1"`
+	}
+	return ""
+}
+
+func isAge(v proto.Value) string {
+	if _, ok := parseAge(v); !ok {
+		return cmp.Or(isString(v), "invalid_max_age")
+	}
+	return ""
+}
 
 func isInteger(v proto.Value) string {
 	if _, ok := v.Int(); !ok {

@@ -1,11 +1,10 @@
 package broker
 
 import (
-	"cmp"
 	"runtime/debug"
-	"slices"
 
 	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
 )
 
 // A batch is flushed at these sizes, so that consumers can start on it and it stays in the cache.
@@ -35,8 +34,12 @@ type batch struct {
 	touchIndex  map[*Queue]int32 // of all but the first of touched
 	lockOrder   []int32
 	accepted    []store.Target
+	acceptedBy  []*touch
+	durable     bool // the commit holds something that a confirm must wait for
 	removals    []removal
-	arena       []byte // holds staged bytes that were made here and not read from a socket
+	arrivals    []arrival
+	windows     []*window // the deduplication windows that the commit has locked
+	arena       []byte    // holds staged bytes that were made here and not read from a socket
 
 	answers     []answer
 	answersMove bool // some of them requeue or dead-letter
@@ -45,6 +48,11 @@ type batch struct {
 
 	message  store.Message // the one last read
 	delivery Delivery
+
+	// For a header that is added on the way out.
+	editedHeaders    proto.Table
+	editedProperties []byte
+	number           [8]byte
 
 	barrier      store.Position // a reply must wait until the log is synced this far
 	lost         error          // why messages that nobody will confirm or nack were not stored
@@ -59,6 +67,12 @@ type staged struct {
 	refused    bool
 	targetsEnd int32
 	confirms   *Confirms
+
+	// moved is set if it comes from another queue and not from a publisher, so it is no duplicate.
+	moved bool
+	// origin, if set, is removed only if some queue takes the message. Otherwise the message has stayed.
+	origin removal
+	stayed bool
 }
 
 // touch is a queue that the flush will change.
@@ -67,6 +81,7 @@ type touch struct {
 	lastFor int // 1 + the index of the last staged message that targets it
 	added   int
 	room    admission
+	dedup   *dedupPolicy
 }
 
 // removal is a message that leaves its queue in the same atomic step as the staged ones enter theirs.
@@ -112,6 +127,7 @@ func (b *batch) release() {
 func (b *batch) abandon() {
 	b.unlockTopology()
 	b.writer.Abort()
+	b.closeWindows(false)
 }
 
 // work runs a job that is no client's.
@@ -182,6 +198,15 @@ func (b *batch) stage(m *store.Message, priority uint8, queues []*Queue, confirm
 
 const bytesPerTarget = 16
 
+// stageMove stages a message that leaves origin if any of the queues takes it.
+func (b *batch) stageMove(m *store.Message, priority uint8, queues []*Queue, origin removal) *staged {
+	b.touch(origin.queue)
+	b.stage(m, priority, queues, nil)
+	s := &b.staged[len(b.staged)-1]
+	s.origin, s.moved = origin, true
+	return s
+}
+
 func (b *batch) stageRemoval(q *Queue, ref store.Ref) {
 	b.touch(q)
 	b.removals = append(b.removals, removal{q, ref})
@@ -212,97 +237,6 @@ func (b *batch) flush() {
 	if b.writer.Pending() {
 		_, _ = b.writer.Commit() // if the log has no room for acks, the next checkpoint records them
 	}
-}
-
-func (b *batch) commitPublishes() {
-	end, err := b.commit(0)
-	for i := range b.staged {
-		if s := &b.staged[i]; s.confirms != nil {
-			s.confirms.resolve(end, err != nil || s.refused)
-		} else if err != nil {
-			b.lost = err
-		}
-	}
-	b.finishCommit()
-}
-
-// commit writes the staged messages and removals as one atomic batch, and returns the position
-// that makes it durable. If a queue refuses one of the first required messages, it writes nothing.
-func (b *batch) commit(required int) (store.Position, error) {
-	b.unlockTopology()
-	b.lockTouched()
-	durable, start, deaths := len(b.removals) > 0, int32(0), len(b.deaths)
-	for i := range b.staged {
-		s := &b.staged[i]
-		if b.admit(s, b.targets[start:s.targetsEnd]); s.refused && i < required {
-			b.deaths = b.deaths[:deaths]
-			b.writer.Abort()
-			return 0, errRefused
-		}
-		if start = s.targetsEnd; len(b.accepted) > 0 {
-			durable = b.writer.Add(&s.Message, b.accepted) || durable
-		}
-	}
-	for _, r := range b.removals {
-		b.writer.Remove(r.queue.stored, r.ref)
-	}
-	end, err := b.writer.Commit()
-	if err != nil {
-		return 0, err
-	}
-	for i := range b.touched {
-		b.touched[i].announce(b)
-	}
-	if !durable {
-		return 0, nil
-	}
-	return end, nil
-}
-
-func (b *batch) lockTouched() {
-	b.lockOrder = b.lockOrder[:0]
-	for i := range b.touched {
-		b.lockOrder = append(b.lockOrder, int32(i))
-	}
-	slices.SortFunc(b.lockOrder, func(i, j int32) int {
-		return cmp.Compare(b.touched[i].queue.stored.ID(), b.touched[j].queue.stored.ID())
-	})
-	for _, i := range b.lockOrder {
-		t := &b.touched[i]
-		b.writer.Lock(t.queue.stored)
-		t.room = t.queue.admission()
-	}
-}
-
-// admit leaves in b.accepted those of a message's targets that take it.
-func (b *batch) admit(s *staged, targets []int32) {
-	b.accepted = b.accepted[:0]
-	s.Time = b.now
-	for _, i := range targets {
-		t := &b.touched[i]
-		q := t.queue
-		if q.stored.Dropped() {
-			continue
-		}
-		if t.room.settings != nil && !t.room.admit(len(s.Body)) {
-			s.refused = true
-			q.refused(b, t.room.settings, &s.Message)
-			continue
-		}
-		t.added++
-		s.Persistent = s.Persistent || q.queueType != classic
-		b.accepted = append(b.accepted, store.Target{Queue: q.stored, Priority: q.lane(s.priority)})
-	}
-}
-
-// announce tells a queue of its new messages.
-func (t *touch) announce(b *batch) {
-	q := t.queue
-	q.Lock()
-	defer q.Unlock()
-	q.counters[Published] += uint64(t.added)
-	b.counters[Routed] += uint64(t.added)
-	q.advance(b)
 }
 
 // finishCommit forgets what was staged.

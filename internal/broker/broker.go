@@ -70,6 +70,7 @@ type Broker struct {
 
 	totals   atomicCounters
 	stopping atomic.Bool
+	restorer sync.WaitGroup
 	timers   sync.RWMutex // read-locked by each running timer, so that Close can wait for them
 	closed   bool         // guarded by timers
 }
@@ -115,6 +116,8 @@ func (b *Broker) start() error {
 	if err := b.store.Start(); err != nil {
 		return err
 	}
+	restoring := b.prepareSchedules()
+	defer b.restorer.Go(func() { b.restoreSchedules(restoring) })
 	return b.Administer(func(c *Change) error {
 		if err := c.seed(); err != nil {
 			return fmt.Errorf("making the first vhost and user: %w", err)
@@ -148,15 +151,29 @@ var errShutdown = proto.Errorf(proto.ConnectionForced, "broker forced connection
 // Close syncs and releases the data directory. Every client must be closed first.
 func (b *Broker) Close() error {
 	b.stopping.Store(true)
+	b.restorer.Wait()
 	b.timers.Lock()
 	b.closed = true
 	b.timers.Unlock()
-	for _, v := range b.VHosts() {
-		for _, q := range v.Queues() {
-			q.stopTimer()
-		}
+	for _, q := range b.allQueues() {
+		q.stopTimer()
 	}
 	return b.store.Close()
+}
+
+// allQueues includes those that hold the messages of delayed exchanges.
+func (b *Broker) allQueues() []*Queue {
+	return read(b, func() (queues []*Queue) {
+		for _, v := range b.vhosts {
+			queues = append(queues, values(v.queues)...)
+			for _, x := range v.exchanges {
+				if x.held != nil {
+					queues = append(queues, x.held)
+				}
+			}
+		}
+		return queues
+	})
 }
 
 // Store returns the broker's store, for waiting on syncs and for monitoring.

@@ -71,7 +71,7 @@ func (ch *Channel) Close() {
 	if ch.tx != nil {
 		ch.tx.rollback()
 	}
-	b.answers = ch.unacked.takeUpTo(b.answers, ch.lastTag, Requeue)
+	b.answers = ch.unacked.takeUpTo(b.answers, ch.lastTag, RequeueFailed)
 	b.applyAnswers()
 	for len(ch.consumers) > 0 {
 		ch.finish(ch.consumers[len(ch.consumers)-1])
@@ -103,18 +103,6 @@ func (ch *Channel) SetPrefetch(count int, global bool) {
 	}
 	for _, c := range ch.consumers {
 		c.share(count > 0)
-	}
-	ch.resumeConsumers()
-}
-
-// ExtendPrefetch gives the running consumers the prefetch that later ones will get.
-func (ch *Channel) ExtendPrefetch() {
-	for _, c := range ch.consumers {
-		if !c.spec.NoAck {
-			c.queue.Lock()
-			c.prefetch = ch.prefetch
-			c.queue.Unlock()
-		}
 	}
 	ch.resumeConsumers()
 }
@@ -171,6 +159,11 @@ func (ch *Channel) Consume(spec ConsumerSpec) (string, error) {
 			return "", invalidArgument("x-priority", c.queue.resource(), problem)
 		}
 		c.priority, _ = priority.Int()
+	}
+	if c.queue.queueType == stream {
+		if c.reading, err = newStreamReader(c, b.now); err != nil {
+			return "", err
+		}
 	}
 	if !spec.NoAck {
 		c.prefetch, c.shared = ch.prefetch, ch.shared.limit.Load() > 0

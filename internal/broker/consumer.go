@@ -31,6 +31,7 @@ type Consumer struct {
 	queue    *Queue
 	prefetch int // 0 means no limit
 	priority int64
+	reading  *streamReader // on a stream
 
 	scheduled bool // guarded by Client.mailMu
 
@@ -68,6 +69,9 @@ func (c *Consumer) room() int {
 	}
 	return room
 }
+
+// takeRoom reports whether the consumer can take one more message, which must then be assigned.
+func (c *Consumer) takeRoom() bool { return c.room() > 0 && (!c.shared || c.channel.shared.acquire()) }
 
 func (c *Consumer) assign(b *batch, ref store.Ref, redelivered bool, bodyBytes int) {
 	if c.sent == len(c.inbox) {
@@ -142,7 +146,7 @@ func (r *rotation) before(c *Consumer) **Consumer {
 // next returns the consumer whose turn it is, or nil. Those without room leave the rotation.
 func (r *rotation) next() *Consumer {
 	for c := r.first; c != nil; c = r.first {
-		if c.room() <= 0 || c.shared && !c.channel.shared.acquire() {
+		if !c.takeRoom() {
 			r.remove(c)
 			continue
 		}
@@ -165,6 +169,9 @@ func (q *Queue) addConsumer(b *batch, c *Consumer) error {
 	taken := len(q.consumers) > 0 && (c.spec.Exclusive || q.consumers[0].spec.Exclusive)
 	if taken || c.spec.Exclusive && q.singleActive {
 		return proto.Errorf(proto.AccessRefused, "%s in exclusive use", q.label)
+	}
+	if c.reading != nil {
+		c.reading.seek(b, q)
 	}
 	q.consumers = append(q.consumers, c)
 	c.resume()
@@ -191,7 +198,7 @@ func (q *Queue) giveBack(b *batch, c *Consumer) {
 	q.Lock()
 	defer q.Unlock()
 	for _, a := range c.inbox[c.sent:] {
-		q.requeue(a.ref)
+		q.requeue(b, a.ref)
 		if !c.spec.NoAck {
 			c.release()
 		}
@@ -203,8 +210,13 @@ func (q *Queue) giveBack(b *batch, c *Consumer) {
 	q.advance(b)
 }
 
-func (q *Queue) requeue(ref store.Ref) {
+func (q *Queue) requeue(b *batch, ref store.Ref) {
+	// It may come between the head and its expiry, or be hidden itself by one that comes back before it.
+	if head, _, ok := q.stored.PeekAt(ref.Priority()); ok && head > ref {
+		q.watch(b, head)
+	}
 	q.stored.Requeue(ref)
+	q.watch(b, ref)
 	q.awaited = false
 }
 

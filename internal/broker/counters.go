@@ -19,6 +19,7 @@ const (
 	Redelivered
 	Acked
 	DeadLettered
+	Deduplicated
 	ConnectionsOpened
 	ConnectionsClosed
 	ChannelsOpened

@@ -29,7 +29,7 @@ type death struct {
 
 // discard dead-letters or drops a taken message. The caller holds the queue's lock.
 func (q *Queue) discard(b *batch, ref store.Ref, reason string) {
-	if q.settings.Load().deadLetter == nil {
+	if q.settings.Load().deadLetter == nil && q.holdsFor == nil {
 		b.writer.Settle(q.stored, ref)
 	} else {
 		b.deaths = append(b.deaths, death{queue: q, ref: ref, reason: reason})
@@ -39,30 +39,23 @@ func (q *Queue) discard(b *batch, ref store.Ref, reason string) {
 // commitDeaths moves some of the dead letters. Each enters its new queues and leaves its old one in
 // one batch of the log, so after a crash it is in exactly one of the two places.
 func (b *batch) commitDeaths() {
-	n, required := 0, 0
-	for n < len(b.deaths) && !b.full() && len(b.removals) < maxStagedMessages {
-		d := b.deaths[n]
-		// One that must not be lost goes alone, so that a refusal can undo just its move.
-		if route := d.queue.settings.Load().deadLetter; route != nil && route.atLeastOnce {
-			if n > 0 {
-				break
+	n := 0
+	for ; n < len(b.deaths) && !b.full() && len(b.removals) < maxStagedMessages; n++ {
+		b.stageDeath(b.deaths[n])
+	}
+	_, err := b.commit(0)
+	var stayed map[removal]bool
+	for i := range b.staged {
+		if s := &b.staged[i]; s.stayed {
+			if stayed == nil {
+				stayed = make(map[removal]bool)
 			}
-			required = 1
-		}
-		b.stageDeath(d)
-		if n++; required > 0 {
-			break
+			stayed[s.origin] = true
 		}
 	}
-	failed := required > 0 && len(b.targets) == 0
-	if !failed {
-		_, err := b.commit(required)
-		failed = err != nil
-	}
-	b.unlockTopology()
 	b.finishCommit()
 	for _, d := range b.deaths[:n] {
-		if failed && d.unstored == nil {
+		if d.unstored == nil && (err != nil || stayed[removal{d.queue, d.ref}]) {
 			d.park(b)
 		}
 	}
@@ -98,11 +91,16 @@ func (d death) copyOut(b *batch) (m store.Message, ok bool) {
 func (b *batch) stageDeath(d death) {
 	q, r := d.queue, &b.routing
 	b.lockTopology()
-	if d.unstored == nil {
-		b.stageRemoval(q, d.ref)
+	if q.holdsFor != nil {
+		b.stageRelease(d)
+		return
 	}
 	route := q.settings.Load().deadLetter
-	if route == nil || q.vhost.exchanges[route.exchange] == nil {
+	keep := route != nil && route.atLeastOnce && d.unstored == nil
+	if !keep && d.unstored == nil {
+		b.stageRemoval(q, d.ref)
+	}
+	if route == nil {
 		return
 	}
 	m, ok := d.copyOut(b)
@@ -117,13 +115,23 @@ func (b *batch) stageDeath(d death) {
 		m.RoutingKey, notes = route.routingKey, notes.Without(noteCC, noteBCC)
 	}
 	m.Notes, m.HasTTL, m.Persistent = notes, false, r.properties.DeliveryMode() == persistentMode
-	r.keys = append(r.keys[:0], m.RoutingKey)
-	r.addKeys(record(notes).get(noteCC))
-	r.addKeys(record(notes).get(noteBCC))
 
-	queues := slices.DeleteFunc(r.route(q.vhost.exchanges[route.exchange]), func(to *Queue) bool { return closesCycle(history, to.name) })
-	b.stage(&m, r.properties.Priority(), queues, nil)
+	var queues []*Queue
+	if x := q.vhost.exchanges[route.exchange]; x != nil {
+		queues = r.routeStored(x, &m)
+	}
+	routed := len(queues)
+	queues = slices.DeleteFunc(queues, func(to *Queue) bool { return closesCycle(history, to.name) })
 	b.counters[DeadLettered]++
+	if keep && (routed == 0 || len(queues) > 0) {
+		b.stageMove(&m, r.properties.Priority(), queues, removal{q, d.ref})
+		return
+	}
+	if keep {
+		b.stageRemoval(q, d.ref)
+	}
+	b.stage(&m, r.properties.Priority(), queues, nil)
+	b.staged[len(b.staged)-1].moved = true
 }
 
 // closesCycle reports whether a message has died in a queue before with no rejection since. Such a

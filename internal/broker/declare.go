@@ -217,14 +217,21 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 	return messages, err
 }
 
-// Purge removes a queue's ready messages, and returns how many there were.
+// Purge removes a queue's ready messages and those in retry backoff, and returns how many there were.
 func (c *Client) Purge(name string) (int, error) {
 	q, err := c.readableQueue(name)
 	if err != nil {
 		return 0, err
 	}
+	if q.queueType == stream {
+		return 0, q.errStream("queue.purge")
+	}
+	return c.settled(q.purge(c.batch))
+}
+
+// settled logs the messages that an operation has removed, and makes its answer wait for that.
+func (c *Client) settled(messages int) (int, error) {
 	b := c.batch
-	messages := q.purge(b)
 	end, err := b.writer.Commit()
 	if err != nil {
 		return 0, storeError(err)
@@ -238,7 +245,44 @@ func (q *Queue) purge(b *batch) int {
 	defer q.Unlock()
 	messages := q.stored.Counts().Ready
 	b.writer.Purge(q.stored)
-	return messages
+	return messages + q.purgeWaiting(b)
+}
+
+// fixedArguments shape how a queue keeps or hands out the messages that it already has.
+var fixedArguments = []string{"x-queue-type", "x-max-priority", "x-single-active-consumer"}
+
+// UpdateQueue changes a queue's arguments in place. A void value removes one.
+func (c *Client) UpdateQueue(name string, changes proto.Table) error {
+	if err := c.Check(auth.Configure, name); err != nil {
+		return err
+	}
+	return c.batch.change(func(change *Change) error {
+		q := c.vhost.queues[name]
+		if q == nil {
+			return notFound(c.vhost.queueResource(name))
+		}
+		arguments, r := q.arguments, q.resource()
+		for name, value := range changes.All() {
+			if arguments = arguments.Without(string(name)); value.Kind != proto.KindVoid {
+				arguments = arguments.Append(string(name), value)
+			}
+		}
+		for _, name := range fixedArguments {
+			if sameArgument(name, r, arguments, q.arguments) != nil {
+				return invalidArgument(name, r, "it cannot be changed in place; declare a new queue and move the messages to it")
+			}
+		}
+		err := cmp.Or(c.checkOwner(q), checkQueueArguments(r, q.queueType, arguments),
+			c.access.Load().checkFallback(arguments, "x-dead-letter-exchange", r))
+		if err != nil {
+			return err
+		}
+		if set(change, &q.arguments, arguments); q.durable {
+			change.save(&q.ref, q.record())
+		}
+		change.after = append(change.after, func() { q.configure(change.batch) })
+		return nil
+	})
 }
 
 // Bind adds a binding.

@@ -151,7 +151,7 @@ func (b *Broker) claimOrphans() (orphans []*store.Queue) {
 		return nil
 	}
 	for _, stored := range b.store.Unclaimed() {
-		if stored.Counts().Live > 0 {
+		if stored.Counts().Live > 0 && !stored.IsCompanion() {
 			orphans = append(orphans, b.store.Claim(stored.ID()))
 		}
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/auth"
@@ -13,6 +14,8 @@ const (
 	// how long a queue's lock is held.
 	sendQuantumBytes = 64 << 10
 	frameGuessBytes  = 64
+	// maxQuantaPerSend ends a Send that reads much and writes little, as a stream's filter can.
+	maxQuantaPerSend = 256
 	// A body over largeBodyBytes is sent only when memory allows.
 	largeBodyBytes = 256 << 10
 )
@@ -80,6 +83,10 @@ func (c *Client) Send() (retry bool) {
 	var waiting []*Consumer
 	done := 0
 	for c.collectMail(); done < len(c.sending) && !c.output.Full(); done++ {
+		if done == maxQuantaPerSend {
+			c.waker.Wake()
+			break
+		}
 		consumer := c.sending[done]
 		switch consumer.send(b) {
 		case sendMore:
@@ -197,10 +204,16 @@ func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) b
 	if !q.read(b, a.ref) {
 		return false
 	}
+	if c.reading != nil {
+		if !c.reading.wants(b) {
+			return false
+		}
+		b.addHeader(streamOffsetArgument, b.int64Value(int64(a.ref)))
+	}
 	if a.redelivered {
 		c.count(Redelivered, 1)
 		if count := q.stored.DeliveryCount(a.ref); count > 0 {
-			b.addHeader("x-delivery-count", proto.Int64(int64(count)))
+			b.addHeader("x-delivery-count", b.int64Value(int64(count)))
 		}
 	}
 	ch.lastTag++
@@ -223,10 +236,20 @@ func (b *batch) addHeader(name string, value proto.Value) {
 	}
 	fields := properties.Fields()
 	fields.Flags |= proto.FlagHeaders
-	fields.Headers = fields.Headers.With(name, value)
-	if edited := fields.Append(nil); len(edited) <= maxPropertiesBytes {
-		b.message.Properties = edited
+	if _, present := fields.Headers.Get(name); present {
+		fields.Headers = fields.Headers.Without(name)
 	}
+	b.editedHeaders = append(b.editedHeaders[:0], fields.Headers...).Append(name, value)
+	fields.Headers = b.editedHeaders
+	if b.editedProperties = fields.Append(b.editedProperties[:0]); len(b.editedProperties) <= maxPropertiesBytes {
+		b.message.Properties = b.editedProperties
+	}
+}
+
+// int64Value is proto.Int64 without the allocation. The value is valid until the next call.
+func (b *batch) int64Value(n int64) proto.Value {
+	binary.BigEndian.PutUint64(b.number[:], uint64(n))
+	return proto.Value{Kind: proto.KindInt64, Data: b.number[:]}
 }
 
 // maxPropertiesBytes is what fits in the largest frame, after the content header's own fields.
@@ -238,6 +261,9 @@ func (ch *Channel) Get(queue string, noAck bool) (bool, error) {
 	q, err := ch.client.readableQueue(queue)
 	if err != nil {
 		return false, err
+	}
+	if q.queueType == stream {
+		return false, q.errStream("basic.get")
 	}
 	if q.singleActive && q.queueType != classic {
 		return false, proto.Errorf(proto.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+

@@ -22,7 +22,20 @@ func (q *Queue) advance(b *batch) {
 	if len(q.parked) < maxDeathsPerTurn {
 		t.deathsLeft = maxDeathsPerTurn
 	}
-	t.dispatch()
+	if q.timed != nil {
+		t.endBackoffs()
+	}
+	if q.queueType == stream {
+		t.feedReaders()
+	} else {
+		t.dispatch()
+	}
+	if q.timed != nil {
+		t.keepAppointments()
+	}
+	if q.holdsFor != nil {
+		return
+	}
 	t.expireHeads()
 	if s.overflow == dropHead {
 		t.dropOverflow()
@@ -64,7 +77,7 @@ func (t *turn) dispatch() {
 }
 
 func (t *turn) timed(e index.Entry) bool {
-	return t.settings.messageTTL != unlimited || e.Flags()&index.Timed != 0
+	return t.settings.messageTTL != unlimited || e.Flags()&index.Timed != 0 && t.queue.queueType != stream
 }
 
 // deadline returns when a timed message expires. One that is damaged has been dropped, and gives 0.
@@ -73,7 +86,7 @@ func (t *turn) deadline(ref store.Ref) int64 {
 		return 0
 	}
 	m := &t.batch.message
-	if m.HasTTL {
+	if m.HasTTL && t.queue.queueType != stream {
 		return m.Time + min(m.TTL, t.settings.messageTTL)
 	}
 	return m.Time + t.settings.messageTTL
@@ -112,7 +125,7 @@ func (t *turn) dropOverflow() {
 	}
 }
 
-// kill removes the message at a head of the queue. It returns false if that must wait for a later turn.
+// kill removes a ready message. It returns false if that must wait for a later turn.
 func (t *turn) kill(ref store.Ref, reason string) bool {
 	q := t.queue
 	if _, live := q.stored.Entry(ref); !live {
@@ -125,7 +138,7 @@ func (t *turn) kill(ref store.Ref, reason string) bool {
 		return false
 	}
 	t.deathsLeft--
-	q.stored.Take(ref)
+	q.stored.Hold(ref)
 	q.discard(t.batch, ref, reason)
 	return true
 }

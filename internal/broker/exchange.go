@@ -29,6 +29,7 @@ type Exchange struct {
 
 	outgoing map[bindingKey]*Binding
 	matcher  matcher
+	held     *Queue // of a delayed exchange: the messages that are not yet due
 
 	policy       *Policy
 	alternate    string
@@ -46,7 +47,12 @@ func newExchange(v *VHost, spec ExchangeSpec) *Exchange {
 }
 
 // routesBy returns the type whose rules the exchange follows.
-func (x *Exchange) routesBy() string { return x.spec.Type }
+func (x *Exchange) routesBy() string {
+	if x.spec.Type == delayedType {
+		return record(x.spec.Arguments).text(delayedTypeArgument)
+	}
+	return x.spec.Type
+}
 
 func (x *Exchange) configure() {
 	if x.name != "" {
@@ -60,7 +66,11 @@ func (x *Exchange) configure() {
 }
 
 func (x *Exchange) record() []byte {
-	return record(nil).withText("vhost", x.vhost.name).withText("name", x.name).withText("type", x.spec.Type).
+	var r record
+	if x.held != nil {
+		r = r.with("id", proto.Int64(int64(x.held.stored.ID())))
+	}
+	return r.withText("vhost", x.vhost.name).withText("name", x.name).withText("type", x.spec.Type).
 		withFlag("auto_delete", x.spec.AutoDelete).withFlag("internal", x.spec.Internal).
 		withTable("arguments", x.spec.Arguments).as(definesExchange)
 }
@@ -71,6 +81,9 @@ func (b *Broker) loadExchange(r record, ref store.Ref) {
 		Name: r.text("name"), Type: r.text("type"), Durable: true,
 		AutoDelete: r.flag("auto_delete"), Internal: r.flag("internal"), Arguments: r.table("arguments"),
 	})
+	if id, delayed := r.get("id").Int(); delayed {
+		x.holdIn(b.store.Claim(uint64(id)))
+	}
 	if old := v.exchanges[x.name]; old != nil {
 		x.ref = old.ref
 	}
@@ -81,7 +94,7 @@ func (b *Broker) loadExchange(r record, ref store.Ref) {
 var errDefaultExchange = proto.Errorf(proto.AccessRefused, "operation not permitted on the default exchange")
 
 func checkExchangeType(name string) error {
-	if exchangeTypes[name] == nil {
+	if exchangeTypes[name] == nil && name != delayedType {
 		return proto.Errorf(proto.PreconditionFailed, "unknown exchange type '%s'", name)
 	}
 	return nil
@@ -120,14 +133,19 @@ func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err
 			sameSetting("auto_delete", r, spec.AutoDelete, x.spec.AutoDelete),
 			sameSetting("internal", r, spec.Internal, x.spec.Internal),
 			sameArgument(alternateExchangeArgument, r, spec.Arguments, x.spec.Arguments),
+			x.checkSameDelayedType(spec),
 		)
 	}
 	_, _, err = namedExchange(spec.Arguments, alternateExchangeArgument, r)
-	if err = cmp.Or(checkUnreserved(r), v.checkNew(r), err); err != nil {
+	if err = cmp.Or(checkUnreserved(r), v.checkNew(r), err, checkDelayedType(spec), checkHashArguments(spec)); err != nil {
 		return false, err
 	}
 	x := newExchange(v, spec)
 	put(c, v.exchanges, x.name, x)
+	if spec.Type == delayedType {
+		x.holdIn(c.broker.store.NewQueue(x.durable))
+		c.undo = append(c.undo, func() { c.broker.store.Drop(x.held.stored) })
+	}
 	if x.durable {
 		c.save(&x.ref, x.record())
 	}
@@ -144,6 +162,9 @@ func (c *Change) deleteExchange(x *Exchange) {
 		c.removeBinding(binding)
 	}
 	c.unbindAll(&x.endpoint)
+	if x.held != nil {
+		c.dropMessages(x.held)
+	}
 }
 
 // ExchangeInfo is an exchange at one moment.
@@ -155,11 +176,17 @@ type ExchangeInfo struct {
 	HasAlternate bool
 	// PublishedIn counts the messages published to it, and PublishedOut their copies in queues.
 	PublishedIn, PublishedOut uint64
+	// Delayed is how many messages wait in a delayed exchange.
+	Delayed int
 }
 
 // Info describes the exchange.
 func (x *Exchange) Info() ExchangeInfo {
+	var delayed int
+	if x.held != nil {
+		delayed = x.held.Info().Live
+	}
 	return read(x.vhost.broker, func() ExchangeInfo {
-		return ExchangeInfo{x.spec, x.policy, x.alternate, x.hasAlternate, x.publishedIn.Load(), x.publishedOut.Load()}
+		return ExchangeInfo{x.spec, x.policy, x.alternate, x.hasAlternate, x.publishedIn.Load(), x.publishedOut.Load(), delayed}
 	})
 }

@@ -21,6 +21,7 @@ var exchangeTypes = map[string]func(*Exchange) matcher{
 	"fanout":  func(*Exchange) matcher { return keyMatcher{new(router.Fanout[*Binding])} },
 	"topic":   func(*Exchange) matcher { return keyMatcher{new(router.Topic[*Binding])} },
 	"headers": func(*Exchange) matcher { return new(headersMatcher) },
+	hashType:  newHashMatcher,
 }
 
 // keyMatcher matches on routing keys alone.

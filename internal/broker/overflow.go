@@ -18,8 +18,7 @@ type admission struct {
 }
 
 // admission is called with other writers locked out, so until the commit the queue can only shrink.
-func (q *Queue) admission() admission {
-	s := q.settings.Load()
+func (q *Queue) admission(s *settings) admission {
 	if s.overflow == "" || s.overflow == dropHead {
 		return admission{}
 	}

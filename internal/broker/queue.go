@@ -32,6 +32,7 @@ type Queue struct {
 	singleActive bool
 	maxPriority  uint8
 	owner        *Client
+	holdsFor     *Exchange // the delayed exchange whose waiting messages these are
 
 	// Guarded by the topology lock.
 	arguments proto.Table
@@ -48,6 +49,7 @@ type Queue struct {
 	deleted  bool
 	usedAt   int64
 	parked   []death
+	timed    *timedState // nil until a message has a time of its own
 	timer    *time.Timer
 	timerAt  int64 // 0 while the timer is not set
 	counters Counters
@@ -62,6 +64,11 @@ func newQueue(v *VHost, spec QueueSpec, stored *store.Queue) *Queue {
 	maxPriority, _ := record(spec.Arguments).get("x-max-priority").Int()
 	q.maxPriority = uint8(maxPriority)
 	q.settings.Store(plainSettings)
+	if q.queueType == stream {
+		q.Lock()
+		defer q.Unlock()
+		stored.CompressWhenCold()
+	}
 	return q
 }
 
@@ -200,6 +207,10 @@ func (c *Change) deleteQueue(q *Queue) {
 	}
 	c.forget(&q.ref)
 	c.unbindAll(&q.endpoint)
+	c.dropMessages(q)
+}
+
+func (c *Change) dropMessages(q *Queue) {
 	c.after = append(c.after, func() {
 		q.dismissConsumers(c.batch)
 		q.stopTimer()
@@ -210,7 +221,7 @@ func (c *Change) deleteQueue(q *Queue) {
 func (q *Queue) dismissConsumers(b *batch) {
 	q.Lock()
 	defer q.Unlock()
-	q.deleted, q.parked = true, nil
+	q.deleted, q.parked, q.timed = true, nil, nil
 	for _, c := range q.consumers {
 		q.rotation.remove(c)
 		c.schedule(b)
@@ -221,6 +232,8 @@ func (q *Queue) dismissConsumers(b *batch) {
 // QueueInfo is a queue at one moment.
 type QueueInfo struct {
 	index.Counts
+	// Waiting is how many of those that are live and not ready are in retry backoff.
+	Waiting   int
 	Consumers int
 	Counters  Counters
 
@@ -247,6 +260,9 @@ func (q *Queue) Info() QueueInfo {
 	q.Lock()
 	defer q.Unlock()
 	info.Counts, info.Consumers, info.Counters = q.stored.Counts(), len(q.consumers), q.counters
+	if q.timed != nil {
+		info.Waiting = q.timed.waiting
+	}
 	return info
 }
 

@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
 	"github.com/leveretmq/leveret/router"
 )
@@ -9,6 +12,7 @@ import (
 type routing struct {
 	keys       [][]byte // the routing key, then those of CC and BCC
 	properties proto.Properties
+	released   bool // it has served its delay
 
 	queues     []*Queue
 	bindings   []*Binding
@@ -29,6 +33,10 @@ func (r *routing) route(x *Exchange) []*Queue {
 			r.routeByName(x.vhost)
 			continue
 		}
+		if x.held != nil && !r.released && delayOf(r.properties.Headers()) > 0 {
+			r.queues = append(r.queues, x.held)
+			continue
+		}
 		r.bindings = x.matcher.match(r.bindings[:0], r)
 		for _, binding := range r.bindings {
 			if to := binding.destination; to.queue != nil {
@@ -47,6 +55,14 @@ func (r *routing) route(x *Exchange) []*Queue {
 		}
 	}
 	return r.queues
+}
+
+// routeStored routes a message from a queue, whose properties have been parsed, by all its keys.
+func (r *routing) routeStored(x *Exchange, m *store.Message) []*Queue {
+	r.keys = append(r.keys[:0], m.RoutingKey)
+	r.addKeys(record(m.Notes).get(noteCC))
+	r.addKeys(record(m.Notes).get(noteBCC))
+	return r.route(x)
 }
 
 // reach visits an exchange once, so that cycles end.
@@ -84,4 +100,29 @@ func (r *routing) addKeys(keys proto.Value) {
 			r.keys = append(r.keys, key.Data)
 		}
 	}
+}
+
+// TestRoute returns the names of the queues that a message would reach, in order, without publishing it.
+func (c *Client) TestRoute(exchange, routingKey string, headers proto.Table) ([]string, error) {
+	b, r := c.batch, &c.batch.routing
+	b.flush()
+	b.lockTopology()
+	defer b.flush()
+	x := c.vhost.exchanges[exchange]
+	if x == nil {
+		return nil, notFound(c.vhost.exchangeResource(exchange))
+	}
+	var m store.Message
+	b.rewrite(&m, &proto.PropertyFields{Flags: proto.FlagHeaders, Headers: headers.Without(delayHeader)})
+	defer b.finishCommit()
+	r.keys = append(r.keys[:0], []byte(routingKey))
+	if err := b.readExtraKeys(&m); err != nil {
+		return nil, err
+	}
+	names := []string{}
+	for _, q := range r.route(x) {
+		names = append(names, q.name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }

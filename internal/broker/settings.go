@@ -32,6 +32,8 @@ type settings struct {
 	countsDeliveries bool
 
 	deadLetter *deadLetterRoute
+	retry      *retryPolicy
+	dedup      *dedupPolicy
 }
 
 type deadLetterRoute struct {
@@ -79,12 +81,14 @@ func (s sources) least(name string, otherwise int64) int64 {
 	return least
 }
 
-func (s sources) text(name string) (string, bool) {
+func (s sources) first(name string) (v proto.Value) {
 	if found := s.all(name); len(found) > 0 {
-		return found[0].Text()
+		return found[0]
 	}
-	return "", false
+	return v
 }
+
+func (s sources) text(name string) (string, bool) { return s.first(name).Text() }
 
 func newSettings(t queueType, from sources) *settings {
 	from.queueType = t
@@ -100,7 +104,12 @@ func newSettings(t queueType, from sources) *settings {
 	if t == quorum {
 		s.deliveryLimit = from.least("x-delivery-limit", quorumDeliveryLimit)
 	}
-	s.countsDeliveries = t == quorum || s.deliveryLimit != unlimited
+	s.retry, s.dedup = newRetryPolicy(from), newDedupPolicy(from)
+	s.countsDeliveries = t == quorum || s.deliveryLimit != unlimited || s.retry != nil
+	for _, v := range from.all("x-max-age") {
+		age, _ := parseAge(v)
+		s.messageTTL = min(s.messageTTL, age)
+	}
 
 	overflow, chosen := from.text("x-overflow")
 	if !chosen || t == quorum && overflow == rejectPublishDLX {
@@ -129,6 +138,7 @@ func (q *Queue) configure(b *batch) {
 	if q.queueType != classic || len(from.arguments) > 0 || from.policy != nil || from.operatorPolicy != nil {
 		s = newSettings(q.queueType, from)
 	}
+	q.configureDedup(b, s)
 	q.Lock()
 	defer q.Unlock()
 	if old := q.settings.Swap(s); old.expires != s.expires {

@@ -95,7 +95,7 @@ func (ch *Channel) Commit() error {
 		q := a.consumer.queue
 		route := q.settings.Load().deadLetter
 		switch {
-		case a.verdict == Requeue || a.verdict == Reject && route != nil && route.atLeastOnce:
+		case q.queueType == stream || a.verdict.requeues() || a.verdict == Reject && route != nil && route.atLeastOnce:
 			continue // the message stays safe where it is until the answer is applied below
 		case a.verdict == Reject && route != nil:
 			b.stageDeath(death{queue: q, ref: a.ref, reason: reasonRejected})

@@ -43,9 +43,6 @@ func (h *handshake) abandon() {
 // quirks is what the client has said about itself that changes what it is sent.
 type quirks struct {
 	closeOnRefusal, cancelNotices, blockedNotices bool
-	// livePrefetch is for Celery. With any product but RabbitMQ, its library expects a prefetch
-	// that is not global to reach running consumers, as the specification says.
-	livePrefetch bool
 }
 
 func parseQuirks(properties proto.Table) quirks {
@@ -56,8 +53,7 @@ func parseQuirks(properties proto.Table) quirks {
 		on, _ := value.Bool()
 		return on
 	}
-	product, _ := properties.Get("product")
-	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked"), string(product.Data) == "py-amqp"}
+	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked")}
 }
 
 func (s *Session) receiveHandshake(data []byte) (consumed int) {
@@ -97,10 +93,11 @@ func (s *Session) greet(header string) {
 	for _, name := range capabilities {
 		supported = supported.Append(name, proto.Bool(true))
 	}
+	// Clients choose their dialect by product and version: Celery, for one, changes how it sets prefetch.
 	properties := proto.Table(nil).Append("capabilities", proto.TableValue(supported)).
-		Append("product", proto.String("Leveret")).Append("version", proto.String(RabbitMQVersion)).
+		Append("product", proto.String("RabbitMQ")).Append("version", proto.String(RabbitMQVersion)).
 		Append("leveret_version", proto.String(s.options.Version)).Append("platform", proto.String(runtime.Version())).
-		Append("information", proto.String("Licensed under Apache-2.0. https://github.com/leveretmq/leveret"))
+		Append("information", proto.String("This is Leveret, a broker compatible with RabbitMQ. https://github.com/leveretmq/leveret"))
 	start := proto.ConnectionStart{VersionMinor: 9, ServerProperties: properties, Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US"}
 	if s.certificateUser() != "" {
 		start.Mechanisms += " EXTERNAL"

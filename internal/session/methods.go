@@ -155,9 +155,7 @@ func (s *Session) basicMethod(ch *channel, method proto.Method) (proto.Method, e
 		if m.PrefetchSize != 0 {
 			return nil, proto.Errorf(proto.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 		}
-		if ch.core.SetPrefetch(int(m.PrefetchCount), m.Global); s.quirks.livePrefetch && !m.Global {
-			ch.core.ExtendPrefetch()
-		}
+		ch.core.SetPrefetch(int(m.PrefetchCount), m.Global)
 		return &proto.BasicQosOk{}, nil
 	case *proto.BasicConsume:
 		name, err := ch.queueName(m.Queue)
@@ -182,9 +180,9 @@ func (s *Session) basicMethod(ch *channel, method proto.Method) (proto.Method, e
 		got, err := ch.core.Get(name, m.NoAck)
 		return unless(got, &proto.BasicGetEmpty{}), err
 	case *proto.BasicNack:
-		return nil, ch.core.Answer(m.DeliveryTag, m.Multiple, refusal(m.Requeue))
+		return nil, ch.core.Answer(m.DeliveryTag, m.Multiple, refusal(m.Requeue, broker.Requeue))
 	case *proto.BasicReject:
-		return nil, ch.core.Answer(m.DeliveryTag, false, refusal(m.Requeue))
+		return nil, ch.core.Answer(m.DeliveryTag, false, refusal(m.Requeue, broker.RequeueFailed))
 	case *proto.BasicRecover:
 		return &proto.BasicRecoverOk{}, ch.recoverDeliveries(m.Requeue)
 	case *proto.BasicRecoverAsync:
@@ -193,9 +191,9 @@ func (s *Session) basicMethod(ch *channel, method proto.Method) (proto.Method, e
 	return nil, errUnimplemented
 }
 
-func refusal(requeue bool) broker.Verdict {
+func refusal(requeue bool, requeued broker.Verdict) broker.Verdict {
 	if requeue {
-		return broker.Requeue
+		return requeued
 	}
 	return broker.Reject
 }

@@ -80,8 +80,9 @@ func (q *Queue) appendSnapshot(dst []byte) []byte {
 		dst = q.lanes[i].AppendSnapshot(binary.AppendUvarint(dst, q.lanes[i].taken))
 	}
 	dst = binary.AppendUvarint(dst, uint64(len(q.deliveryCounts)))
-	for ref, count := range q.deliveryCounts {
-		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(ref)), uint64(count))
+	for ref, r := range q.deliveryCounts {
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(ref)), uint64(r.count))
+		dst = binary.AppendUvarint(dst, uint64(r.due))
 	}
 	return dst
 }
@@ -104,7 +105,7 @@ func (s *Store) restore(c checkpoint, load func(*lane, []byte) ([]byte, error)) 
 			d.at = len(d.data) - len(rest)
 		}
 		for n := d.number(); n > 0 && !d.failed; n-- {
-			q.setDeliveryCount(Ref(d.number()), uint32(d.number()))
+			q.setRetry(Ref(d.number()), retry{uint32(d.number()), int64(d.number())})
 		}
 	}
 	return d.err()

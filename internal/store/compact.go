@@ -146,7 +146,7 @@ func (c *compaction) add(record []byte) error {
 	at := Position(c.batch.Add(record))
 	err := c.walker.walk(record, func(m *Message, places []place, shareBytes int) error {
 		for _, p := range places {
-			c.moves = append(c.moves, move{p, newEntry(at, m, c.flags, shareBytes)})
+			c.moves = append(c.moves, move{p, newEntry(at, m, c.flags|packedFlag(record), shareBytes)})
 		}
 		return nil
 	})

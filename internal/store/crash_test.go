@@ -180,7 +180,7 @@ func (c *client) publish() error {
 		}
 		durable := c.writer.Add(&m, targets)
 		for _, t := range targets {
-			s := spot{t.Queue.id, makeRef(t.Priority, t.Queue.lanes[t.Priority].issued-1)}
+			s := spot{t.Queue.id, MakeRef(t.Priority, t.Queue.lanes[t.Priority].issued-1)}
 			c.held[s] = modelMessage{body: string(m.Body)}
 			if durable && t.Queue.Durable() {
 				c.durable[s] = c.held[s]
@@ -229,7 +229,7 @@ func (c *client) finish() error {
 		q := c.queue(done.queueID)
 		q.Lock()
 		if c.random.IntN(5) == 0 {
-			c.writer.CountDelivery(q, done.ref)
+			c.writer.CountDelivery(q, done.ref, 0)
 			q.Requeue(done.ref)
 			c.taken = slices.Delete(c.taken, i, i+1)
 			if m, ok := c.durable[done]; ok {

@@ -18,7 +18,7 @@ func (w *Writer) Define(add [][]byte, remove []Ref) ([]Ref, Position, error) {
 	refs := make([]Ref, len(add))
 	for i, definition := range add {
 		w.Add(&Message{Persistent: true, Body: definition}, []Target{{Queue: q}})
-		refs[i] = w.slots[q.slot].added[i].ref
+		refs[i] = w.Added(q)
 	}
 	for _, ref := range remove {
 		w.Remove(q, ref)

@@ -30,7 +30,7 @@ func checkCounts(t *testing.T, s *Store) {
 }
 
 func FuzzRecord(f *testing.F) {
-	at := appendPlace(nil, place{1, makeRef(2, 70)})
+	at := appendPlace(nil, place{1, MakeRef(2, 70)})
 	message := appendMessage(nil, &Message{HasTTL: true, TTL: 5, Exchange: []byte("x"), Body: []byte("body")}, at)
 	f.Add(message)
 	f.Add(compressor().EncodeAll(appendSized(nil, message), []byte{kindPacked}))
@@ -60,8 +60,8 @@ func FuzzRecord(f *testing.F) {
 func FuzzCheckpoint(f *testing.F) {
 	fresh := emptyStore(f)
 	s := fresh()
-	check(f, (&replay{store: s}).place([]place{{1, 0}, {1, makeRef(1, 200)}}, index.NewEntry(1024, 0, 1, 1), true))
-	s.queue(1).setDeliveryCount(0, 2)
+	check(f, (&replay{store: s}).place([]place{{1, 0}, {1, MakeRef(1, 200)}}, index.NewEntry(1024, 0, 1, 1), true))
+	s.queue(1).setRetry(0, retry{count: 2})
 	f.Add(checkpoint{from: 1024, nextQueueID: 2, queues: s.queue(1).appendSnapshot(nil)}.encode())
 	f.Add(checkpoint{queues: make([]byte, 2*maxPlainCheckpointBytes)}.encode())
 	f.Fuzz(func(t *testing.T, record []byte) {

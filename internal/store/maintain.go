@@ -165,6 +165,9 @@ func (s *Store) setDiskLow(low bool, freeBytes int64) {
 
 // refused raises the alarm at once when a write finds the disk full.
 func (s *Store) refused(err error) error {
+	if s.transient.Err() != nil {
+		return s.log.Fail(err) // one failed state is all that the rest has to watch
+	}
 	if IsDiskFull(err) && s.Err() == nil && !s.DiskLow() {
 		free, _ := s.dir.FreeBytes()
 		s.setDiskLow(true, free)

@@ -30,6 +30,13 @@ var (
 	})
 )
 
+func packedFlag(record []byte) index.Flags {
+	if record[0] == kindPacked {
+		return index.Packed
+	}
+	return 0
+}
+
 // unpacked is a packed record, decompressed.
 type unpacked struct {
 	source  index.Entry // an entry that points to it

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"sync"
 
 	"github.com/leveretmq/leveret/index"
@@ -21,8 +22,15 @@ type Queue struct {
 	lanes   []lane
 	dropped bool
 
-	slot           int            // its index in the Writer that holds tail
-	deliveryCounts map[Ref]uint32 // only of messages that came back, in queues that count
+	slot           int           // its index in the Writer that holds tail
+	deliveryCounts map[Ref]retry // only of messages that came back, in queues that count
+	compress       bool
+}
+
+// retry is what is known of a message that has come back.
+type retry struct {
+	count uint32
+	due   int64 // when it may be delivered again, in Unix milliseconds, or 0
 }
 
 type lane struct {
@@ -67,7 +75,7 @@ func (q *Queue) Peek() (Ref, index.Entry, bool) {
 	for priority := len(q.lanes) - 1; priority >= 0; priority-- {
 		if l := &q.lanes[priority]; l.Ready() > 0 {
 			seq, e := l.Peek()
-			return makeRef(uint8(priority), seq), e, true
+			return MakeRef(uint8(priority), seq), e, true
 		}
 	}
 	return 0, index.Entry{}, false
@@ -82,7 +90,7 @@ func (q *Queue) PeekAt(priority int) (Ref, index.Entry, bool) {
 		return 0, index.Entry{}, false
 	}
 	seq, e := q.lanes[priority].Peek()
-	return makeRef(uint8(priority), seq), e, true
+	return MakeRef(uint8(priority), seq), e, true
 }
 
 // Take makes the message that Peek or PeekAt just returned no longer ready, and reports whether it
@@ -100,20 +108,69 @@ func (q *Queue) Requeue(ref Ref) { q.lane(ref).Requeue(ref.seq()) }
 
 // Entry returns the index entry of a message, if it is still in the queue.
 func (q *Queue) Entry(ref Ref) (index.Entry, bool) {
-	if int(ref.priority()) >= len(q.lanes) {
+	if !q.has(ref) {
 		return index.Entry{}, false
 	}
 	return q.lane(ref).Get(ref.seq())
 }
 
-// DeliveryCount returns how often [Writer.CountDelivery] has been called for a message.
-func (q *Queue) DeliveryCount(ref Ref) int { return int(q.deliveryCounts[ref]) }
+// Hold makes any ready message not ready, without counting that as a delivery.
+func (q *Queue) Hold(ref Ref) bool { return q.has(ref) && q.lane(ref).Hold(ref.seq()) }
 
-func (q *Queue) setDeliveryCount(ref Ref, count uint32) {
-	if q.deliveryCounts == nil {
-		q.deliveryCounts = make(map[Ref]uint32)
+// IsReady reports whether a message is in the queue and not taken or held.
+func (q *Queue) IsReady(ref Ref) bool { return q.has(ref) && q.lane(ref).IsReady(ref.seq()) }
+
+// WasTaken reports whether a message may have been delivered.
+func (q *Queue) WasTaken(ref Ref) bool { return q.has(ref) && ref.seq() < q.lane(ref).taken }
+
+// Following returns the first message at or after ref, of the same priority, ready or not.
+func (q *Queue) Following(ref Ref) (Ref, bool) {
+	if !q.has(ref) {
+		return 0, false
 	}
-	q.deliveryCounts[ref] = count
+	seq, ok := q.lane(ref).Following(ref.seq())
+	return MakeRef(ref.priority(), seq), ok
+}
+
+// Span returns the bounds of the refs that a priority has used: all are at least first and below end.
+func (q *Queue) Span(priority int) (first, end Ref) {
+	first = MakeRef(uint8(priority), 0)
+	if priority >= len(q.lanes) {
+		return first, first
+	}
+	return first, first + Ref(q.lanes[priority].Next())
+}
+
+func (q *Queue) has(ref Ref) bool { return int(ref.priority()) < len(q.lanes) }
+
+// CompressWhenCold has the queue's older messages compressed, even where their segments are full.
+func (q *Queue) CompressWhenCold() { q.compress = true }
+
+// DeliveryCount returns how often [Writer.CountDelivery] has been called for a message.
+func (q *Queue) DeliveryCount(ref Ref) int { return int(q.deliveryCounts[ref].count) }
+
+// Due returns the time last given to [Writer.CountDelivery] for a message.
+func (q *Queue) Due(ref Ref) int64 { return q.deliveryCounts[ref].due }
+
+// Retries yields the messages that have a due time, in no order.
+func (q *Queue) Retries() iter.Seq2[Ref, int64] {
+	return func(yield func(Ref, int64) bool) {
+		for ref, r := range q.deliveryCounts {
+			if r.due != 0 && !yield(ref, r.due) {
+				return
+			}
+		}
+	}
+}
+
+// ClearDue forgets a message's due time, which has passed.
+func (q *Queue) ClearDue(ref Ref) { q.setRetry(ref, retry{count: q.deliveryCounts[ref].count}) }
+
+func (q *Queue) setRetry(ref Ref, r retry) {
+	if q.deliveryCounts == nil {
+		q.deliveryCounts = make(map[Ref]retry)
+	}
+	q.deliveryCounts[ref] = r
 }
 
 // settle removes a message and reports whether the log must hear of it.
@@ -133,8 +190,8 @@ func (q *Queue) forgetSettledCounts() {
 	}
 }
 
-// walk visits every live entry. It takes the Mutex itself, a little at a time.
-func (q *Queue) walk(visit func(Ref, index.Entry)) {
+// Walk visits every live entry. It takes the Mutex itself, a little at a time.
+func (q *Queue) Walk(visit func(Ref, index.Entry)) {
 	const blocksPerLock = 256
 	priority, from := 0, uint64(0)
 	step := func() bool {
@@ -145,7 +202,7 @@ func (q *Queue) walk(visit func(Ref, index.Entry)) {
 		}
 		var more bool
 		from, more = q.lanes[priority].Walk(from, blocksPerLock, func(seq uint64, e index.Entry) {
-			visit(makeRef(uint8(priority), seq), e)
+			visit(MakeRef(uint8(priority), seq), e)
 		})
 		if !more {
 			priority++

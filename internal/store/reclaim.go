@@ -17,11 +17,13 @@ import (
 type policy struct {
 	ratio float64
 	slack int
+	// compress also rewrites full segments of queues that want their cold messages compressed.
+	compress bool
 }
 
 var (
 	busyPolicy  = policy{ratio: 2, slack: 4} // most of what is live now will soon be consumed
-	quietPolicy = policy{ratio: 1.5, slack: 1}
+	quietPolicy = policy{ratio: 1.5, slack: 1, compress: true}
 )
 
 type segmentKey struct {
@@ -33,7 +35,11 @@ type segmentKey struct {
 type usage struct {
 	segment.Info
 	liveBytes int64
+	rawBytes  int64 // the part of that which is to be compressed and is not yet
 }
+
+// hotSegments is how many of the newest full segments are never compressed for being cold.
+const hotSegments = 4
 
 // census is the usage of one log's full segments.
 type census struct {
@@ -53,7 +59,7 @@ func newCensus(log *segment.Log) *census {
 	return c
 }
 
-func (c *census) count(e index.Entry) {
+func (c *census) count(e index.Entry, compress bool) {
 	number := Position(e.Position()).Segment()
 	if c.last >= len(c.segments) || c.segments[c.last].Number != number {
 		var found bool
@@ -63,6 +69,9 @@ func (c *census) count(e index.Entry) {
 		}
 	}
 	c.segments[c.last].liveBytes += int64(max(1, e.ShareBytes()))
+	if compress && e.Flags()&index.Packed == 0 && e.ShareBytes() < maxPackedRecordBytes/2 {
+		c.segments[c.last].rawBytes += int64(e.ShareBytes())
+	}
 }
 
 func (c *census) dead() []usage {
@@ -84,7 +93,13 @@ func (c *census) victims(p policy, segmentBytes int) []usage {
 	for ; excess > 0 && n < len(used); n++ {
 		excess -= waste(used[n])
 	}
-	return used[:n]
+	victims := used[:n]
+	for _, u := range c.segments[:max(0, len(c.segments)-hotSegments)] {
+		if p.compress && 2*u.rawBytes >= int64(u.Bytes) {
+			victims = append(victims, u)
+		}
+	}
+	return victims
 }
 
 // sweep finds what is live in the full segments of the durable and the transient log.
@@ -93,19 +108,20 @@ func (s *Store) sweep() [2]*census {
 	m.sweptAt = s.written()
 	durable, transient := newCensus(s.log), newCensus(s.transient)
 	var entries, liveBytes int64
+	var compress bool
 	count := func(_ Ref, e index.Entry) {
 		entries++
 		liveBytes += int64(e.ShareBytes())
 		if e.Flags()&index.Volatile != 0 {
-			transient.count(e)
+			transient.count(e, false)
 		} else {
-			durable.count(e)
+			durable.count(e, compress)
 		}
 	}
 	queues := s.allQueues()
 	for _, q := range queues {
-		q.awaitWriter()
-		q.walk(count)
+		compress = q.awaitWriter()
+		q.Walk(count)
 	}
 	m.liveBytes.Store(liveBytes)
 	m.sweepEvery = max(int64(s.options.SegmentBytes)*3/2, entries*sweepBytesPerEntry+int64(len(queues))*sweepBytesPerQueue)
@@ -113,9 +129,12 @@ func (s *Store) sweep() [2]*census {
 }
 
 // awaitWriter returns when what is already in the log for q is in its lanes too.
-func (q *Queue) awaitWriter() {
+func (q *Queue) awaitWriter() (compress bool) {
 	q.tail.Lock()
 	defer q.tail.Unlock()
+	q.Lock()
+	defer q.Unlock()
+	return q.compress
 }
 
 // Reclaim compacts sparse segments and recycles those with nothing live.

@@ -43,7 +43,11 @@ type Ref uint64
 
 const refPriorityShift = 56
 
-func makeRef(priority uint8, seq uint64) Ref { return Ref(uint64(priority)<<refPriorityShift | seq) }
+// MakeRef joins a priority and a number.
+func MakeRef(priority uint8, seq uint64) Ref { return Ref(uint64(priority)<<refPriorityShift | seq) }
+
+// Priority returns the priority at which the message is kept.
+func (r Ref) Priority() int { return int(r.priority()) }
 
 func (r Ref) priority() uint8 { return uint8(r >> refPriorityShift) }
 func (r Ref) seq() uint64     { return uint64(r) & (1<<refPriorityShift - 1) }
@@ -168,7 +172,7 @@ func (d *decoder) place() place {
 		d.fail()
 		return place{}
 	}
-	return place{queueID, makeRef(priority[0], seq)}
+	return place{queueID, MakeRef(priority[0], seq)}
 }
 
 // appendPlaces decodes the rest as places.

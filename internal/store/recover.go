@@ -89,7 +89,7 @@ func (s *Store) restoreFromIndex(c checkpoint) error {
 func (s *Store) finishRecovery(q *Queue) {
 	if s.recovery.Rebuilt {
 		var lost []Ref
-		q.walk(func(ref Ref, e index.Entry) {
+		q.Walk(func(ref Ref, e index.Entry) {
 			if e.Position() == 0 {
 				lost = append(lost, ref)
 			}
@@ -137,6 +137,9 @@ func (r *replay) queue(id uint64) *Queue {
 func (r *replay) record(at Position, record []byte) error {
 	r.store.recovery.ReplayedRecords++
 	r.bytes += int64(len(record))
+	if r.store.onReplay != nil {
+		r.store.onReplay(at)
+	}
 	current := at >= r.from
 	if current && record[0] != kindCheckpoint {
 		r.store.recovery.Clean = false
@@ -145,7 +148,7 @@ func (r *replay) record(at Position, record []byte) error {
 	switch record[0] {
 	case kindMessage, kindPacked:
 		err = r.walker.walk(record, func(m *Message, places []place, shareBytes int) error {
-			return r.place(places, newEntry(at, m, 0, shareBytes), current)
+			return r.place(places, newEntry(at, m, packedFlag(record), shareBytes), current)
 		})
 	case kindSettled, kindDelivered:
 		if current {
@@ -178,18 +181,21 @@ func (r *replay) place(places []place, e index.Entry, current bool) error {
 	return nil
 }
 
-// notes applies a kindSettled or kindDelivered record. Both are a list of places with a number each.
+// notes applies a kindSettled or kindDelivered record.
 func (r *replay) notes(record []byte) error {
 	d := decoder{data: record, at: 1}
 	for d.more() {
-		p, n := d.place(), d.number()
+		p, n, due := d.place(), d.number(), uint64(0)
+		if record[0] == kindDelivered {
+			due = d.number()
+		}
 		if d.failed {
 			break
 		}
 		if q := r.queue(p.queueID); record[0] == kindSettled {
 			q.grow(p.ref.priority()).SettleRange(p.ref.seq(), n)
-		} else if _, live := q.Entry(p.ref); live {
-			q.setDeliveryCount(p.ref, max(uint32(n), q.deliveryCounts[p.ref]))
+		} else if _, live := q.Entry(p.ref); live && uint32(n) > q.deliveryCounts[p.ref].count {
+			q.setRetry(p.ref, retry{uint32(n), int64(due)})
 		}
 	}
 	return d.err()

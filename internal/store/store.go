@@ -60,6 +60,7 @@ type Store struct {
 
 	definitions *Queue
 	recovery    Recovery
+	onReplay    func(Position)
 
 	mu          sync.Mutex
 	queues      map[uint64]*Queue
@@ -119,6 +120,31 @@ func (s *Store) open(logDir disk.Dir, readOnly bool) (err error) {
 		return err
 	}
 	return s.recover(readOnly)
+}
+
+// Inspect reads and verifies the whole log in dir, and changes nothing there. The index that it
+// builds goes in scratch. The store can be read, but not started. progress is told of bytes read.
+func Inspect(dir, scratch disk.Dir, options Options, progress func(done, total int64)) (*Store, error) {
+	s := newStore(scratch, options)
+	s.damage.inspect = true
+	var current uint64
+	s.onReplay = func(at Position) {
+		if at.Segment() == current {
+			return
+		}
+		current = at.Segment()
+		var done, total int64
+		for _, info := range s.log.Segments() {
+			if total += int64(info.Bytes); info.Number < current {
+				done = total
+			}
+		}
+		progress(done, total)
+	}
+	if err := s.open(dir, true); err != nil {
+		return nil, errors.Join(err, s.closeFiles())
+	}
+	return s, nil
 }
 
 // Start drops the recovered queues that nobody claimed, and opens the store for business.
@@ -183,6 +209,9 @@ func (s *Store) closeFiles() (err error) {
 // Synced returns how far the log is on disk.
 func (s *Store) Synced() Position { return s.log.Synced() }
 
+// End returns how far the log has been written.
+func (s *Store) End() Position { return s.log.End() }
+
 // Notify has the log synced up to until, and wakes waker when it is, or when the store has failed.
 func (s *Store) Notify(until Position, waker Waker) { s.log.Notify(until, waker) }
 
@@ -207,15 +236,36 @@ func (s *Store) Claim(id uint64) *Queue {
 	defer s.mu.Unlock()
 	q := s.queue(id)
 	q.claimed = true
+	if companion := s.queues[id|companionBit]; companion != nil {
+		companion.claimed = true
+	}
 	return q
 }
+
+const companionBit = 1 << 48
+
+// Companion returns a second queue that lives and dies with q, for records about its messages.
+// Unless create is set, it returns nil if there is none yet.
+func (s *Store) Companion(q *Queue, create bool) *Queue {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	companion := s.queues[q.id|companionBit]
+	if companion == nil && create {
+		companion = s.queue(q.id | companionBit)
+		companion.durable, companion.claimed = q.durable, true
+	}
+	return companion
+}
+
+// IsCompanion reports whether q was made by [Store.Companion].
+func (q *Queue) IsCompanion() bool { return q.id&companionBit != 0 }
 
 func (s *Store) queue(id uint64) *Queue {
 	q := s.queues[id]
 	if q == nil {
 		q = &Queue{store: s, id: id, durable: true}
 		s.queues[id] = q
-		s.nextQueueID = max(s.nextQueueID, id+1)
+		s.nextQueueID = max(s.nextQueueID, id&^companionBit+1)
 	}
 	return q
 }
@@ -242,6 +292,9 @@ func (s *Store) lookup(id uint64) *Queue {
 // Drop discards a queue and all its messages. If the queue is durable, the removal of its
 // definition must be in the log already.
 func (s *Store) Drop(q *Queue) {
+	if companion := s.Companion(q, false); companion != nil && companion != q {
+		s.Drop(companion)
+	}
 	q.tail.Lock()
 	q.Lock()
 	q.dropped, q.deliveryCounts = true, nil

@@ -37,7 +37,7 @@ func await(t *testing.T, what string, done func() bool) {
 }
 
 func liveRefs(q *Queue) (refs []Ref) {
-	q.walk(func(ref Ref, _ index.Entry) { refs = append(refs, ref) })
+	q.Walk(func(ref Ref, _ index.Entry) { refs = append(refs, ref) })
 	return refs
 }
 

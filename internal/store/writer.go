@@ -96,13 +96,19 @@ func (w *Writer) issue(t Target) Ref {
 		q.Unlock()
 	}
 	l, s := &q.lanes[t.Priority], &w.slots[q.slot]
-	ref := makeRef(t.Priority, l.issued)
+	ref := MakeRef(t.Priority, l.issued)
 	if n := len(s.added); n == 0 || s.added[n-1].ref+1 != ref || l.issued%index.PageEntries == 0 {
 		w.pages++
 	}
 	l.issued++
 	s.added = append(s.added, addition{ref: ref})
 	return ref
+}
+
+// Added returns the place that the last Add for a locked queue gave its message.
+func (w *Writer) Added(q *Queue) Ref {
+	added := w.slots[q.slot].added
+	return added[len(added)-1].ref
 }
 
 // Remove takes a message out of a locked queue, in the same atomic step as the additions.
@@ -125,23 +131,25 @@ func (w *Writer) Purge(q *Queue) {
 	for priority := range q.lanes {
 		q.lanes[priority].Purge(func(first, count uint64) {
 			if q.durable {
-				w.noteSettled(place{q.id, makeRef(uint8(priority), first)}, count)
+				w.noteSettled(place{q.id, MakeRef(uint8(priority), first)}, count)
 			}
 		})
 	}
 	q.forgetSettledCounts()
 }
 
-// CountDelivery adds one to a message's delivery count and returns it. The caller holds the queue's Mutex.
-func (w *Writer) CountDelivery(q *Queue, ref Ref) int {
+// CountDelivery adds one to a message's delivery count and returns it. due is when the message may
+// be delivered again, or 0. The caller holds the queue's Mutex.
+func (w *Writer) CountDelivery(q *Queue, ref Ref, due int64) int {
 	e, live := q.Entry(ref)
 	if !live {
 		return 0
 	}
-	count := q.deliveryCounts[ref] + 1
-	q.setDeliveryCount(ref, count)
+	count := q.deliveryCounts[ref].count + 1
+	q.setRetry(ref, retry{count, due})
 	if q.durable && e.Flags()&index.Volatile == 0 {
 		w.delivered = binary.AppendUvarint(appendPlace(w.delivered, place{q.id, ref}), uint64(count))
+		w.delivered = binary.AppendUvarint(w.delivered, uint64(due))
 	}
 	return int(count)
 }

@@ -1,0 +1,80 @@
+package broker
+
+import (
+	"strconv"
+
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// A delayed exchange keeps its messages in a hidden queue, and routes each when it is due.
+const (
+	delayedType         = "x-delayed-message"
+	delayedTypeArgument = "x-delayed-type"
+	delayHeader         = "x-delay"
+)
+
+func checkDelayedType(spec ExchangeSpec) error {
+	if spec.Type == delayedType && exchangeTypes[record(spec.Arguments).text(delayedTypeArgument)] == nil {
+		return proto.Errorf(proto.PreconditionFailed, "Invalid argument, '%s' must be an existing exchange type", delayedTypeArgument)
+	}
+	return nil
+}
+
+func (x *Exchange) checkSameDelayedType(spec ExchangeSpec) error {
+	if x.held == nil {
+		return nil
+	}
+	return sameArgument(delayedTypeArgument, x.resource(), spec.Arguments, x.spec.Arguments)
+}
+
+func (x *Exchange) holdIn(stored *store.Queue) {
+	x.held = newQueue(x.vhost, QueueSpec{Name: x.name, Durable: x.durable}, stored)
+	x.held.holdsFor, x.held.label = x, x.resource().String()
+}
+
+// delayOf returns the x-delay header in milliseconds. Like RabbitMQ's plugin it takes any number, or digits.
+func delayOf(headers proto.Table) int64 {
+	v, _ := headers.Get(delayHeader)
+	delay, ok := number(v)
+	if v.Kind == proto.KindString {
+		whole, err := strconv.ParseInt(string(v.Data), 10, 64)
+		delay, ok = float64(whole), err == nil
+	}
+	if ok && delay > 0 {
+		return int64(min(delay, maxExpiryMillis))
+	}
+	return 0
+}
+
+// dueTime adds a millisecond for the fraction that the clock drops: a message is never early.
+func dueTime(m *store.Message) int64 {
+	var properties proto.Properties
+	_ = properties.Parse(m.Properties) // they were checked when it was published
+	return m.Time + delayOf(properties.Headers()) + 1
+}
+
+// stageRelease routes a delayed message that is due. One that a full queue refuses stays, and is tried again.
+func (b *batch) stageRelease(d death) {
+	r, origin := &b.routing, removal{d.queue, d.ref}
+	m, ok := d.copyOut(b)
+	if !ok || r.properties.Parse(m.Properties) != nil {
+		return
+	}
+	// The plugin negates the header, which also keeps the message from being delayed again.
+	b.message = m
+	b.addHeader(delayHeader, b.int64Value(-delayOf(r.properties.Headers())))
+	m.Properties = b.keep(b.message.Properties)
+	_ = r.properties.Parse(m.Properties)
+	m.Persistent = r.properties.DeliveryMode() == persistentMode
+
+	r.released = true
+	queues := r.routeStored(d.queue.holdsFor, &m)
+	r.released = false
+	if len(queues) == 0 {
+		b.counters[Dropped]++
+		b.stageRemoval(d.queue, d.ref)
+		return
+	}
+	b.stageMove(&m, r.properties.Priority(), queues, origin).moved = false
+}
