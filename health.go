@@ -1,6 +1,7 @@
 package leveret
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 const probeFileName = "probe"
 
 // Ping reports whether the broker still works: every event loop takes a turn, the definitions can
-// be locked, the log has not failed, and the disk completes a write. It gives up when ctx ends.
+// be locked, the log syncs what it holds, and the disk completes a write. It gives up when ctx ends.
 func (s *Server) Ping(ctx context.Context) error {
 	if err := s.loops.Ping(ctx); err != nil {
 		return err
@@ -36,7 +37,8 @@ func (s *Server) probeStore() error {
 	if s.closers == nil {
 		return errors.New("the broker is closed")
 	}
-	if err := s.broker.Store().Err(); err != nil {
+	log := s.broker.Store()
+	if err := cmp.Or(log.Await(log.End()), log.Err()); err != nil {
 		return fmt.Errorf("the log has failed: %w", err)
 	}
 	if err := s.broker.Administer(func(*broker.Change) error { return nil }); err != nil {

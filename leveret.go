@@ -17,6 +17,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/metrics"
 	"github.com/leveretmq/leveret/internal/session"
+	"github.com/leveretmq/leveret/internal/shovel"
 	"github.com/leveretmq/leveret/netpoll"
 )
 
@@ -35,6 +36,7 @@ type Server struct {
 	commits      *metrics.Commits
 	broker       *broker.Broker
 	loops        *netpoll.Server
+	shovels      *shovel.Supervisor
 
 	accepting sync.WaitGroup
 
@@ -47,7 +49,7 @@ func Start(config Config) (*Server, error) {
 	s := &Server{config: config, listeners: make(map[Protocol][]net.Listener), commits: metrics.NewCommits()}
 	maps.Copy(s.listeners, config.Listeners)
 	for _, step := range []func() error{
-		s.config.complete, s.Reload, s.openDirectory, s.listen, s.openBroker, s.serveAMQP, s.serveHTTP,
+		s.config.complete, s.Reload, s.openDirectory, s.listen, s.openBroker, s.serveAMQP, s.startShovels, s.serveHTTP,
 	} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -77,6 +79,15 @@ func (s *Server) serveAMQP() (err error) {
 	s.accept(s.listeners[AMQP], func(l net.Listener) error { return s.loops.Serve(l, open) })
 	s.accept(s.listeners[AMQPS], func(l net.Listener) error {
 		return s.loops.ServeTLS(l, following(&s.certificates.amqp), c.HandshakeTimeout, open)
+	})
+	return nil
+}
+
+func (s *Server) startShovels() error {
+	s.shovels = shovel.Start(s.broker, s.config.Logger)
+	s.onClose(func() error {
+		s.shovels.Close()
+		return nil
 	})
 	return nil
 }

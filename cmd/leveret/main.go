@@ -15,6 +15,7 @@ import (
 
 type commands struct {
 	Serve   serve   `cmd:"" help:"Run the broker."`
+	Check   check   `cmd:"" help:"Verify a stopped broker's data directory, and say what it holds."`
 	Version version `cmd:"" help:"Print the version."`
 }
 
