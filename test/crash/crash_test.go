@@ -1,0 +1,80 @@
+package crash
+
+import (
+	"errors"
+	"flag"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/leveretmq/leveret/disk/disktest"
+)
+
+var (
+	seedCount = flag.Uint64("seeds", 200, "how many seeds to run, of 8 crashes each; a tenth as many with -short")
+	firstSeed = flag.Uint64("seed", 1, "the first of them")
+	skipSyncs = flag.Bool("skip-syncs", false, "check that the simulation fails without each sync")
+)
+
+func TestCrashesBreakNoPromise(t *testing.T) {
+	count := *seedCount
+	if testing.Short() {
+		count /= 10
+	}
+	var seen tally
+	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
+		if err := simulate(seed, disktest.New(seed), &seen); err != nil {
+			t.Fatalf("-seed %d: %v", seed, err)
+		}
+	}
+	counts := map[string]*atomic.Int64{
+		"power cuts": &seen.powerCuts, "kills": &seen.kills, "lives with a disk error": &seen.diskErrors,
+		"orderly stops": &seen.orderlyStops, "crashes during recovery": &seen.failedStarts,
+		"checkpoints": &seen.checkpoints, "compacted bytes": &seen.compactedBytes, "confirms": &seen.confirms,
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if t.Logf("%9d %s", counts[name].Load(), name); counts[name].Load() == 0 && count >= 20 {
+			t.Errorf("%d seeds had no %s", count, name)
+		}
+	}
+}
+
+func TestEverySyncIsNeeded(t *testing.T) {
+	if !*skipSyncs {
+		t.Skip("it checks the crash test and not the broker, so it runs only with -skip-syncs")
+	}
+	sites := map[string]bool{}
+	for seed := range uint64(20) {
+		d := disktest.New(seed)
+		if err := simulate(seed, d, new(tally)); err != nil {
+			t.Fatalf("-seed %d: %v", seed, err)
+		}
+		for _, site := range d.SyncSites() {
+			if !strings.HasPrefix(site, "crash.") { // this package's own pass-throughs
+				sites[site] = true
+			}
+		}
+	}
+	names := slices.Sorted(maps.Keys(sites))
+	erasure := names[slices.IndexFunc(names, func(site string) bool { return strings.Contains(site, "reopenTail") })]
+	for _, site := range names {
+		t.Run(site, func(t *testing.T) {
+			if site == erasure {
+				t.Skip("it matters only if a new batch ends just where an erased one began, which " +
+					"TestDroppedBatchStaysDroppedWhenTheGapIsFilled in package segment arranges")
+			}
+			const maxSeeds = 5000
+			for seed := range uint64(maxSeeds) {
+				d := disktest.New(seed)
+				d.SkipSyncs(site)
+				if err := simulate(seed, d, new(tally)); errors.Is(err, errWrong) {
+					t.Logf("seed %d: %.150q", seed, err)
+					return
+				}
+			}
+			t.Errorf("%d seeds passed without this sync", maxSeeds)
+		})
+	}
+}

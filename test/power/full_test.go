@@ -1,0 +1,137 @@
+//go:build root
+
+package power
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/leveretmq/leveret/test/brokertest"
+)
+
+// A filling is a broker on a small disk, with a publisher that never stops.
+type filling struct {
+	t *testing.T
+	*volume
+	*ledger
+	broker  *brokertest.Broker
+	notices chan amqp.Blocking
+	wait    func()
+}
+
+func startFilling(t *testing.T, args ...string) *filling {
+	t.Parallel()
+	f := &filling{t: t, volume: mount(t, makeImage(t, "320M"))}
+	f.broker = brokertest.StartIn(t, f.path("data"), args...)
+	f.ledger = newLedger(t, f.broker, "backlog", 32<<10)
+	f.connect()
+	t.Cleanup(f.kill)
+	return f
+}
+
+func (f *filling) connect() {
+	// Not the broker's Dial: a blocked connection is not heard when it asks to close.
+	conn, err := amqp.Dial(f.broker.URL)
+	must(f.t, err)
+	f.notices = conn.NotifyBlocked(make(chan amqp.Blocking, 1000))
+	f.wait = f.publish(f.t, conn)
+}
+
+func (f *filling) kill() {
+	f.broker.Kill()
+	f.wait()
+}
+
+func (f *filling) awaitBlocked() {
+	f.t.Helper()
+	if notice := brokertest.Receive(f.t, f.notices); !notice.Active || notice.Reason != "low on disk" {
+		f.t.Fatalf("got %+v, want connection.blocked", notice)
+	}
+}
+
+func (f *filling) awaitConfirms() {
+	f.t.Helper()
+	target := f.confirmed.Load() + 4*window
+	await(f.t, "confirms", func() bool { return f.confirmed.Load() >= target })
+}
+
+func (f *filling) awaitResumed() {
+	f.t.Helper()
+	if notice := brokertest.Receive(f.t, f.notices); notice.Active {
+		f.t.Fatalf("got %+v, want connection.unblocked", notice)
+	}
+	f.awaitConfirms()
+	if strings.Contains(f.broker.Logs(), "level=ERROR") {
+		f.t.Error("the broker logged an error")
+	}
+}
+
+func TestLowDiskBlocksPublishersUntilConsumersMakeRoom(t *testing.T) {
+	f := startFilling(t)
+	f.awaitBlocked()
+	f.drain(t, f.broker)
+	f.awaitResumed()
+	if n := f.nacked.Load(); n > 0 {
+		t.Errorf("%d messages were nacked, where the reserve should have made them wait", n)
+	}
+}
+
+func TestConsumersGoOnWhenSomethingElseTakesTheLastByte(t *testing.T) {
+	f := startFilling(t)
+	f.awaitConfirms()
+	f.takeEveryByte()
+	f.awaitBlocked()
+	f.takeEveryByte()
+	f.drain(t, f.broker)
+	must(t, os.Remove(f.path("filler")))
+	f.awaitResumed()
+}
+
+func TestBrokerStartsAndDrainsOnAFullDisk(t *testing.T) {
+	f := startFilling(t, "--disk-reserve", "0")
+	f.awaitBlocked() // with no reserve, by running out
+	for range 3 {
+		f.kill()
+		f.takeEveryByte()
+		f.broker.Restart()
+	}
+	f.takeEveryByte()
+	f.drain(t, f.broker)
+	f.connect()
+	f.awaitConfirms() // in the space that the acks have freed
+	f.kill()
+	f.broker.Restart()
+	f.drain(t, f.broker)
+}
+
+func TestTransientBacklogFillsTheDiskWithoutHarm(t *testing.T) {
+	t.Parallel()
+	v := mount(t, makeImage(t, "320M"))
+	b := brokertest.StartIn(t, v.path("data"))
+	kept := newLedger(t, b, "kept", 8)
+	conn, err := amqp.Dial(b.URL)
+	must(t, err)
+	notices := conn.NotifyBlocked(make(chan amqp.Blocking, 1000))
+	ch, err := conn.Channel()
+	must(t, err)
+	_, err = ch.QueueDeclare("flood", false, false, false, false, nil)
+	must(t, err)
+	go func() {
+		for flood := (amqp.Publishing{Body: body(0, 64<<10)}); ch.Publish("", "flood", false, false, flood) == nil; {
+		}
+	}()
+	if !brokertest.Receive(t, notices).Active {
+		t.Fatal("the publisher was not blocked")
+	}
+	_, err = b.Channel().QueueDelete("flood", false, false, false)
+	must(t, err)
+	wait := kept.publish(t, b.Dial())
+	await(t, "confirms", func() bool { return kept.confirmed.Load() > 0 })
+	b.Kill()
+	wait()
+	b.Restart()
+	kept.drain(t, b)
+}
