@@ -17,7 +17,8 @@ const (
 // of it and the log is written once. It belongs to one goroutine between take and release.
 type batch struct {
 	broker *Broker
-	client *Client // whose work this is, if anyone's
+	slot   *batchSlot // nil if the pool had none free
+	client *Client    // whose work this is, if anyone's
 	now    int64
 	writer *store.Writer
 	reader *store.Reader
@@ -94,8 +95,8 @@ func newBatch(b *Broker) *batch {
 	return &batch{broker: b, writer: b.store.NewWriter(), reader: b.store.NewReader(), touchIndex: make(map[*Queue]int32)}
 }
 
-func (b *Broker) takeBatch(client *Client) *batch {
-	w := b.batches.Get().(*batch)
+func (b *Broker) takeBatch(client *Client, slotHint *int) *batch {
+	w := b.batches.take(b, slotHint)
 	w.client, w.now = client, b.clock.now()
 	// A failing disk shows as a fault on a mapping, and must cost one connection, not the process.
 	w.faultsPanics = debug.SetPanicOnFault(true)
@@ -107,11 +108,10 @@ func (b *batch) release() {
 	done := false
 	defer func() {
 		debug.SetPanicOnFault(b.faultsPanics)
-		if done {
-			b.broker.batches.Put(b)
-		} else {
+		if !done {
 			b.abandon()
 		}
+		b.giveBack(done)
 	}()
 	b.flush()
 	if b.counters != (Counters{}) {
@@ -132,7 +132,7 @@ func (b *batch) abandon() {
 
 // work runs a job that is no client's.
 func (b *Broker) work(job func(*batch)) {
-	w := b.takeBatch(nil)
+	w := b.takeBatch(nil, new(int))
 	defer w.release()
 	job(w)
 }

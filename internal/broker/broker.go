@@ -50,7 +50,7 @@ type Broker struct {
 	store   *store.Store
 	memory  Memory
 	clock   clock
-	batches sync.Pool
+	batches batchPool
 
 	// topology guards every definition, and is read-locked once for a batch of publishes.
 	topology  sync.RWMutex
@@ -104,7 +104,7 @@ func newBroker(options Options) *Broker {
 		parameterChanges: make(chan struct{}, 1),
 	}
 	b.options.Store.OnDiskLow = func() { b.eachClient(func(c *Client) { c.waker.Wake() }) }
-	b.batches.New = func() any { return newBatch(b) }
+	b.batches = newBatchPool()
 	return b
 }
 

@@ -66,6 +66,7 @@ type Client struct {
 
 	mu         sync.Mutex // held from Begin to End, so that monitoring can look in between
 	batch      *batch
+	batchSlot  int
 	channels   map[uint16]*Channel
 	confirming []*Channel
 	reviewed   *access     // what the consumers were last checked against
@@ -162,7 +163,7 @@ func (b *Broker) eachClient(visit func(*Client)) {
 // Begin starts a turn of work. It must be followed by End, also after a panic.
 func (c *Client) Begin() {
 	c.mu.Lock()
-	c.batch = c.broker.takeBatch(c)
+	c.batch = c.broker.takeBatch(c, &c.batchSlot)
 }
 
 // End flushes the turn's work.

@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"runtime"
+	"sync/atomic"
+)
+
+// batchPool keeps batches, with their grown buffers, for reuse. It is not a sync.Pool because a
+// batch is large next to the rest of the heap: making one brings on the collection that drops the others.
+type batchPool struct{ slots []batchSlot }
+
+type batchSlot struct {
+	busy  atomic.Bool
+	batch *batch
+	_     [48]byte // a cache line to itself
+}
+
+func newBatchPool() batchPool {
+	const spareSlots = 6 // for timers and the HTTP API
+	return batchPool{make([]batchSlot, runtime.NumCPU()+spareSlots)}
+}
+
+// take tries the slot in hint first, and leaves there the one it got. Clients of different event
+// loops thereby drift to different slots, and each loop's batch stays in its core's cache.
+func (p batchPool) take(b *Broker, hint *int) *batch {
+	if slot := &p.slots[*hint]; slot.busy.CompareAndSwap(false, true) {
+		return slot.fill(b)
+	}
+	for i := range p.slots {
+		if slot := &p.slots[i]; slot.busy.CompareAndSwap(false, true) {
+			*hint = i
+			return slot.fill(b)
+		}
+	}
+	return newBatch(b)
+}
+
+func (s *batchSlot) fill(b *Broker) *batch {
+	if s.batch == nil {
+		s.batch = newBatch(b)
+		s.batch.slot = s
+	}
+	return s.batch
+}
+
+// giveBack frees the batch's slot. A batch that a panic has left in disorder is not kept.
+func (b *batch) giveBack(keep bool) {
+	if slot := b.slot; slot != nil {
+		if !keep {
+			slot.batch = nil
+		}
+		slot.busy.Store(false)
+	}
+}
