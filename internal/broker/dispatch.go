@@ -17,11 +17,8 @@ func (q *Queue) advance(b *batch) {
 	if q.deleted {
 		return
 	}
-	s := q.settings.Load()
-	t := turn{queue: q, batch: b, settings: s}
-	if len(q.parked) < maxDeathsPerTurn {
-		t.deathsLeft = maxDeathsPerTurn
-	}
+	t := q.newTurn(b)
+	s := t.settings
 	if q.timed != nil {
 		t.endBackoffs()
 	}
@@ -53,6 +50,14 @@ type turn struct {
 	batch      *batch
 	settings   *settings
 	deathsLeft int
+}
+
+func (q *Queue) newTurn(b *batch) turn {
+	t := turn{queue: q, batch: b, settings: q.settings.Load()}
+	if len(q.parked) < maxDeathsPerTurn {
+		t.deathsLeft = maxDeathsPerTurn
+	}
+	return t
 }
 
 func (t *turn) dispatch() {
@@ -137,6 +142,9 @@ func (t *turn) kill(ref store.Ref, reason string) bool {
 		}
 		return false
 	}
+	if reason == reasonExpired && !t.claimDeparture(ref) {
+		return false
+	}
 	t.deathsLeft--
 	q.stored.Hold(ref)
 	q.discard(t.batch, ref, reason)
@@ -149,7 +157,7 @@ func (q *Queue) wakeAt(b *batch, at int64) {
 		return
 	}
 	q.timerAt = at
-	wait := time.Duration(at-b.now) * time.Millisecond
+	wait := time.Duration(at-b.broker.clock.now()) * time.Millisecond
 	if q.timer == nil {
 		q.timer = time.AfterFunc(wait, q.onTimer)
 	} else {

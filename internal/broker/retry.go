@@ -46,6 +46,11 @@ func (q *Queue) giveAnotherTry(b *batch, a *answer) {
 		return
 	}
 	due := s.retry.due(b.now, earlier, a.verdict)
+	// A wait does not keep a message from expiring on time.
+	t := turn{queue: q, batch: b, settings: s}
+	if e, _ := q.stored.Entry(a.ref); due != 0 && t.timed(e) {
+		due = min(due, t.deadline(a.ref))
+	}
 	if b.writer.CountDelivery(q.stored, a.ref, due) > 0 && due != 0 {
 		q.timing().retries.add(due, a.ref)
 		q.timed.waiting++

@@ -17,6 +17,8 @@ type timedState struct {
 	// restoring is true while a delayed exchange's due times are being read back after a start.
 	restoring bool
 
+	leaving departure
+
 	retries timetable
 	waiting int // how many messages are in retry backoff
 }
@@ -26,6 +28,32 @@ type arrival struct {
 	queue *Queue
 	ref   store.Ref
 	due   int64
+}
+
+// departure is the last message that expired or fell due, and the batch that is to move it.
+type departure struct {
+	batch *batch
+	ref   store.Ref
+	at    int64
+}
+
+// claimDeparture reports whether this turn may move a message whose time has come. One batch moves
+// a queue's messages at a time, or they would overtake each other. Its commit starts the next turn.
+func (t *turn) claimDeparture(ref store.Ref) bool {
+	q, b := t.queue, t.batch
+	if t.settings.deadLetter == nil && q.holdsFor == nil {
+		return true
+	}
+	last := &q.timing().leaving
+	if last.batch != nil && last.batch != b && len(q.parked) == 0 {
+		// The wait has an end, in case that batch was abandoned.
+		if _, live := q.stored.Entry(last.ref); live && b.broker.clock.now() < last.at+retryMillis {
+			q.wakeAt(b, b.broker.clock.now()+1)
+			return false
+		}
+	}
+	*last = departure{b, ref, b.now}
+	return true
 }
 
 func (q *Queue) timing() *timedState {
@@ -61,7 +89,7 @@ func (q *Queue) watch(b *batch, ref store.Ref) {
 
 // enrol gives a message an appointment if it starts a run. previous is the last that was enrolled.
 func (q *Queue) enrol(a arrival, previous *arrival) {
-	follows := a.ref == previous.ref+1 && a.due >= previous.due && q.stored.IsReady(previous.ref)
+	follows := previous.queue != nil && a.ref == previous.ref+1 && a.due >= previous.due && q.stored.IsReady(previous.ref)
 	*previous = a
 	if follows || !q.stored.IsReady(a.ref) {
 		return
@@ -95,7 +123,8 @@ func (t *turn) keepAppointments() {
 	}
 	for state.deadlines.count > 0 && !state.restoring {
 		a := state.deadlines.first()
-		if a.due() > b.now {
+		// Delayed messages are left to the timer: millions may be due, and a client has a loop to serve.
+		if a.due() > b.now || q.holdsFor != nil && b.client != nil {
 			q.wakeAt(b, a.due())
 			return
 		}
@@ -133,16 +162,24 @@ func (q *Queue) successorDeadline(b *batch, ref store.Ref) (arrival, bool) {
 // prepareSchedules runs at the start, before anything is delivered. It returns the queues with messages.
 func (b *Broker) prepareSchedules() (queues []*Queue) {
 	for _, q := range b.allQueues() {
-		if q.stored.Counts().Live == 0 {
-			continue
-		}
-		queues = append(queues, q)
-		q.resumeBackoffs(b.clock.now())
-		if q.holdsFor != nil {
-			q.timing().restoring = true
+		if q.prepareSchedule(b.clock.now()) {
+			queues = append(queues, q)
 		}
 	}
 	return queues
+}
+
+func (q *Queue) prepareSchedule(now int64) (hasMessages bool) {
+	q.Lock()
+	defer q.Unlock()
+	if q.stored.Counts().Live == 0 {
+		return false
+	}
+	q.resumeBackoffs(now)
+	if q.holdsFor != nil {
+		q.timing().restoring = true
+	}
+	return true
 }
 
 // restoreSchedules reads the messages' own deadlines back from the log. It runs in the background,
