@@ -1,9 +1,9 @@
 package crash
 
 import (
+	"cmp"
 	"errors"
 	"math/rand/v2"
-	"strconv"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -16,54 +16,21 @@ type feed struct {
 	route
 	random *rand.Rand
 	*client
-	fates []fate // by id
+	fates   []fate // by id
+	sends   int
+	offsets map[int]int // by id, in a stream
 }
 
-type route struct {
-	queue   string // where messages end up
-	ordered bool
-	declare func(*client) error
-	message func(id int, random *rand.Rand) *broker.Publication
-	// underWay reports whether any message has yet to reach the queue.
-	underWay func(*broker.VHost) bool
-}
+// sendHeader numbers each publish, to tell a message from its resends.
+const sendHeader = "send"
 
 type fate struct {
 	owed      bool // it was confirmed or recovered, and has not been acked
 	gone      bool // a recovery did not have it
-	acked     bool
+	acked     bool // since the last recovery
+	everAcked bool
 	delivered bool
-}
-
-func declareQueue(c *client, name string, arguments proto.Table) error {
-	_, err := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true, Arguments: arguments}, false)
-	return err
-}
-
-var persistent = proto.PropertyFields{DeliveryMode: 2}
-
-var routes = []route{
-	{
-		queue: "direct", ordered: true,
-		declare: func(c *client) error { return declareQueue(c, "direct", nil) },
-		message: func(id int, _ *rand.Rand) *broker.Publication { return publication("", "direct", id, persistent) },
-	},
-	{
-		queue: "expired",
-		declare: func(c *client) error {
-			if err := declareQueue(c, "expired", nil); err != nil {
-				return err
-			}
-			return declareQueue(c, "expiring", proto.Table(nil).Append("x-message-ttl", proto.Int64(2)).
-				Append("x-dead-letter-exchange", proto.String("")).Append("x-dead-letter-routing-key", proto.String("expired")))
-		},
-		message: func(id int, random *rand.Rand) *broker.Publication {
-			fields := persistent
-			fields.Flags, fields.Expiration = proto.FlagExpiration, []byte(strconv.Itoa(random.IntN(4)))
-			return publication("", "expiring", id, fields)
-		},
-		underWay: func(v *broker.VHost) bool { return v.Queue("expiring") != nil && v.Queue("expiring").Info().Live > 0 },
-	},
+	settledBy int // the send that was first confirmed; no later one may be stored
 }
 
 func (f *feed) audit(c *client) error {
@@ -99,19 +66,37 @@ func (f *feed) read(c *client) ([]delivery, error) {
 	if v.Queue(f.queue) == nil {
 		return nil, nil
 	}
-	for deadline := time.Now().Add(patience); f.underWay != nil && f.underWay(v); time.Sleep(200 * time.Microsecond) {
+	for deadline := time.Now().Add(patience); f.underWay(v); time.Sleep(200 * time.Microsecond) {
 		if time.Now().After(deadline) {
 			return nil, wrong("messages on their way to %s are stuck", f.queue)
 		}
 	}
+	if f.isStream {
+		return f.readStream(c)
+	}
 	return c.get(c.confirming, f.queue, everything)
+}
+
+// readStream checks that a message keeps its offset for good.
+func (f *feed) readStream(c *client) ([]delivery, error) {
+	deliveries, err := c.consume(c.confirming, f.queue, everything, proto.Table(nil).Append("x-stream-offset", proto.String("first")))
+	for _, d := range deliveries {
+		offset := d.number("x-stream-offset")
+		if earlier, seen := f.offsets[d.id]; seen && offset != earlier {
+			return nil, wrong("%d has moved from offset %d to %d", d.id, earlier, offset)
+		}
+		f.offsets[d.id] = offset
+	}
+	return deliveries, err
 }
 
 func (f *feed) check(d delivery) error {
 	switch fate := f.fates[d.id]; {
 	case fate.gone:
 		return wrong("%s has %d back, which an earlier recovery did not have", f.queue, d.id)
-	case fate.delivered && !d.redelivered && f.underWay == nil: // a move that is made again makes a new message
+	case fate.settledBy > 0 && d.number(sendHeader) > fate.settledBy:
+		return wrong("%s stored %d again after it was confirmed", f.queue, d.id)
+	case fate.delivered && !d.redelivered && cmp.Or(f.entrance, f.exchange) == "": // a move that is made again makes a new message
 		return wrong("%s delivered %d again without saying so", f.queue, d.id)
 	}
 	return nil
@@ -119,7 +104,15 @@ func (f *feed) check(d delivery) error {
 
 func (f *feed) attach(_ *life, c *client) error {
 	f.client = c
-	return c.turn(func() error { return f.declare(c) })
+	return c.turn(func() error {
+		err := f.declare(c)
+		for id := 0; f.deduplicates && id < len(f.fates) && err == nil; id++ {
+			if f.fates[id].settledBy == 0 || f.random.IntN(10) == 0 {
+				err = f.send(id)
+			}
+		}
+		return err
+	})
 }
 
 func (f *feed) detach(stoppedInOrder bool) {
@@ -137,14 +130,28 @@ func (f *feed) step() error {
 		})
 	case n < 6:
 		return f.awaitConfirms()
+	case n < 7 && f.deduplicates && len(f.fates) > 0:
+		return f.turn(func() error { return f.send(len(f.fates) - 1) })
+	case f.isStream:
+		return nil
 	}
 	return f.work()
 }
 
 func (f *feed) send(id int) error {
-	return f.publish(f.message(id, f.random), func(confirmed bool) {
-		fate := &f.fates[id]
-		fate.owed = fate.owed || confirmed && !fate.acked
+	f.sends++
+	send := f.sends
+	fields := proto.PropertyFields{DeliveryMode: 2, Headers: proto.Table(nil).Append(sendHeader, proto.Int64(int64(send)))}
+	if f.decorate != nil {
+		f.decorate(&fields, id, f.random)
+	}
+	if fate := &f.fates[id]; fate.settledBy == 0 && fate.gone {
+		fate.gone, fate.delivered = false, false // it may be stored anew
+	}
+	return f.publish(publication(f.exchange, cmp.Or(f.entrance, f.queue), id, fields), func(confirmed bool) {
+		if fate := &f.fates[id]; confirmed && fate.settledBy == 0 {
+			fate.settledBy, fate.owed = send, fate.owed || !fate.everAcked
+		}
 	})
 }
 
@@ -157,8 +164,12 @@ func (f *feed) work() error {
 			if err = errors.Join(err, f.check(d)); fate.acked {
 				return wrong("%s delivered %d after its ack", f.queue, d.id)
 			}
-			if fate.delivered = true; f.random.IntN(4) > 0 {
-				fate.acked, fate.owed = true, false
+			fate.delivered = true
+			switch n := f.random.IntN(8); {
+			case n < 2:
+				err = errors.Join(err, f.confirming.Answer(d.tag, false, broker.Requeue))
+			case n < 7:
+				fate.acked, fate.everAcked, fate.owed = true, true, false
 				err = errors.Join(err, f.confirming.Answer(d.tag, false, broker.Ack))
 			}
 		}

@@ -69,8 +69,8 @@ func simulate(seed uint64, d *disktest.Disk, tally *tally) (err error) {
 	sim := &simulation{random: source(1), concurrent: seed%2 == 0, losesIndex: seed%7 == 0, tally: tally}
 	sim.actors = append(sim.actors, newWorkflow(source(2)))
 	for i, r := range routes {
-		if sim.random.IntN(2) == 0 {
-			sim.actors = append(sim.actors, &feed{route: r, random: source(3 + i)})
+		if sim.random.IntN(3) == 0 {
+			sim.actors = append(sim.actors, &feed{route: r, random: source(3 + i), offsets: map[int]int{}})
 		}
 	}
 	if seed%3 == 0 {

@@ -43,13 +43,14 @@ type queue struct {
 }
 
 type message struct {
-	id         int
-	serial     int // tells apart the copies of one message
-	priority   uint8
-	persistent bool
-	taken      bool
-	requeues   int
-	diedIn     string
+	id             int
+	serial         int // tells apart the copies of one message
+	priority       uint8
+	persistent     bool
+	sentPersistent bool // its delivery mode, which decides when it is dead-lettered
+	taken          bool
+	requeues       int
+	diedIn         string
 
 	redelivered bool // only in what was read from a broker
 }
@@ -154,6 +155,7 @@ func (s *state) add(name string, m message) {
 	q := s.queues[name]
 	s.lastSerial++
 	m.serial, m.taken, m.requeues = s.lastSerial, false, 0
+	m.persistent = m.persistent || name == quorum
 	at := len(q.messages)
 	for name == prioritized && at > 0 && q.messages[at-1].priority < m.priority {
 		at--
@@ -166,7 +168,7 @@ func (s *state) remove(name string, serial int, dies bool) {
 	i := q.find(serial)
 	m := q.messages[i]
 	q.messages = slices.Delete(q.messages, i, i+1)
-	if m.diedIn = name; dies && name != dead && s.queues[dead] != nil {
+	if m.diedIn, m.persistent = name, m.sentPersistent; dies && name != dead && s.queues[dead] != nil {
 		s.add(dead, m)
 	}
 }

@@ -183,10 +183,14 @@ func (w *workflow) step() error {
 		return w.publishSome()
 	case n < 56:
 		return w.take(name)
-	case n < 80:
+	case n < 78:
 		return w.answerSome()
-	case n < 90:
+	case n < 86:
 		return w.transact()
+	case n < 89 && w.now.queues[dead] != nil:
+		return w.replay()
+	case n < 91 && w.now.queues[capped] != nil:
+		return w.resize(2 + w.random.IntN(5))
 	case n < 94:
 		return w.awaitConfirms()
 	case n < 96:
@@ -254,6 +258,7 @@ func (w *workflow) newMessage() *broker.Publication {
 	if q := w.now.queues[quorum]; q != nil && q.keys[key] {
 		m.persistent = true // such a queue stores everything, and for every queue that shares the message
 	}
+	m.sentPersistent = m.persistent
 	for name, q := range w.now.queues {
 		if q.keys[key] {
 			w.now.add(name, m)
@@ -331,7 +336,6 @@ func (w *workflow) answerSome() error {
 		if verdict != broker.Requeue {
 			w.now.remove(h.queue, h.serial, verdict == broker.Reject)
 		} else if overLimit := w.now.requeue(h.queue, h.serial); overLimit {
-			w.record() // a checkpoint may come between the count and the move
 			w.now.remove(h.queue, h.serial, true)
 		}
 		w.record()
@@ -366,4 +370,32 @@ func (w *workflow) transact() error {
 	}
 	defer w.overflow()
 	return w.request(w.record(), w.transacting.Commit)
+}
+
+func (w *workflow) resize(maxLength int) error {
+	w.now.queues[capped].maxLength = maxLength
+	defer w.overflow()
+	return w.define(func() error {
+		return w.UpdateQueue(capped, proto.Table(nil).Append("x-max-length", proto.Int64(int64(maxLength))))
+	})
+}
+
+// replay moves the first dead letter that has a queue to go back to.
+func (w *workflow) replay() error {
+	letters := w.now.queues[dead].messages
+	i := slices.IndexFunc(letters, func(m message) bool { return !m.taken && w.now.queues[m.diedIn] != nil })
+	if i < 0 {
+		return nil
+	}
+	m := letters[i]
+	w.now.remove(dead, m.serial, false)
+	w.now.add(m.diedIn, m)
+	defer w.overflow()
+	return w.request(w.record(), func() error {
+		progress, err := w.Replay(dead, broker.ReplaySpec{Limit: 1}, func(broker.ReplayProgress) bool { return true })
+		if err == nil && progress.Moved != 1 {
+			return wrong("a replay of %v gave %+v", m, progress)
+		}
+		return err
+	})
 }
