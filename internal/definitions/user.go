@@ -57,8 +57,8 @@ func (u *User) Hash() error {
 	return nil
 }
 
-// SamePassword reports whether two hashes are one and the same.
-func SamePassword(a, b *auth.Password) bool {
+// samePassword reports whether two hashes are one and the same.
+func samePassword(a, b *auth.Password) bool {
 	return a == b || a != nil && b != nil && a.Algorithm == b.Algorithm && bytes.Equal(a.Hash, b.Hash)
 }
 
@@ -66,7 +66,7 @@ func SamePassword(a, b *auth.Password) bool {
 func (u *User) Put(c *broker.Change) (created bool, err error) {
 	old := c.User(u.Name)
 	user := cmp.Or(old, &auth.User{Name: u.Name}).Clone()
-	if (u.Password != nil || u.PasswordHash != nil) && !SamePassword(user.Password, u.credential) {
+	if (u.Password != nil || u.PasswordHash != nil) && !samePassword(user.Password, u.credential) {
 		user.Password = u.credential
 	}
 	if u.Tags != nil {

@@ -1,0 +1,206 @@
+package admin
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// clients returns the connections that the route asks for, among those that the caller may see:
+// their own, or with the monitoring tag everybody's.
+func (s *Server) clients(r *request) []*broker.Client {
+	_, named := r.names["connection"]
+	return slices.DeleteFunc(s.broker.Clients(), func(c *broker.Client) bool {
+		who := c.Identity()
+		return who.User != r.user.Name && !r.monitors() || !r.wants("vhost", who.VHost) || !r.wants("user", who.User) ||
+			named && !r.wants("connection", c.Name())
+	})
+}
+
+func hostAndPort(address string) (string, int) {
+	host, port, _ := net.SplitHostPort(address) // an address of another kind shows as empty
+	number, _ := strconv.Atoi(port)
+	return host, number
+}
+
+func connectionDetails(c *broker.Client) object {
+	details := object{"name": c.Name()}
+	if peer := c.Identity().Peer; peer != nil {
+		details["peer_host"], details["peer_port"] = hostAndPort(peer.Remote.String())
+	}
+	return details
+}
+
+var octetNames = []string{"recv_oct", "send_oct"}
+
+func readConnection(c *broker.Client) reading {
+	traffic := c.Identity().Peer.Traffic
+	return reading{float64(traffic.BytesIn()), float64(traffic.BytesOut())}
+}
+
+func (s *Server) describeConnection(r *request, c *broker.Client) object {
+	info, connection := c.Info(), connectionDetails(c)
+	peer := info.Peer
+	connection["host"], connection["port"] = hostAndPort(peer.Local.String())
+	connection["vhost"], connection["user"], connection["node"] = info.VHost, info.User, s.node
+	connection["protocol"], connection["type"], connection["state"] = "AMQP 0-9-1", "network", "running"
+	connection["auth_mechanism"], connection["client_properties"] = peer.Mechanism, definitions.Table(peer.Properties)
+	connection["frame_max"], connection["channel_max"], connection["timeout"] = peer.FrameMax, peer.ChannelMax, peer.Heartbeat.Seconds()
+	connection["channels"], connection["connected_at"] = len(info.Channels), info.ConnectedAt.UnixMilli()
+	if info.Blocked {
+		connection["state"] = "blocked"
+	}
+	if name, given := peer.Properties.Get("connection_name"); given && name.Kind == proto.KindString {
+		connection["user_provided_name"] = string(name.Data)
+	}
+	if connection["ssl"] = peer.TLS != nil; peer.TLS != nil {
+		connection["ssl_protocol"], connection["ssl_cipher"] = tls.VersionName(peer.TLS.Version), tls.CipherSuiteName(peer.TLS.CipherSuite)
+		if chain := peer.TLS.PeerCertificates; len(chain) > 0 {
+			connection["peer_cert_subject"], connection["peer_cert_issuer"] = chain[0].Subject.String(), chain[0].Issuer.String()
+		}
+	}
+	t := s.trend(s.broker.VHost(info.VHost), c, readConnection(c))
+	return t.describe(connection, 0, octetNames, r.octets)
+}
+
+func (s *Server) listConnections(r *request) error {
+	return listing[*broker.Client]{
+		identify: func(c *broker.Client) (string, string) { return c.Identity().VHost, c.Name() },
+		describe: func(c *broker.Client) any { return s.describeConnection(r, c) },
+	}.send(r, s.clients(r))
+}
+
+func (s *Server) getConnection(r *request) error {
+	clients := s.clients(r)
+	if len(clients) == 0 {
+		return errNotFound
+	}
+	return r.reply(s.describeConnection(r, clients[0]))
+}
+
+// closeConnections lets users close their own, and administrators anybody's.
+func (s *Server) closeConnections(r *request) error {
+	clients := s.clients(r)
+	user, byUser := r.names["user"]
+	if !byUser {
+		if len(clients) == 0 {
+			return errNotFound
+		}
+		user = clients[0].Identity().User
+	}
+	if user != r.user.Name && !r.administers() {
+		return refused("User not authorised to access object")
+	}
+	reason := cmp.Or(r.Header.Get("X-Reason"), "Closed via management plugin")
+	for _, c := range clients {
+		c.Kick(proto.Errorf(proto.ConnectionForced, "%s", reason))
+	}
+	return r.done(nil)
+}
+
+type channel struct {
+	broker.ChannelInfo
+	client *broker.Client
+}
+
+type channelKey struct {
+	client *broker.Client
+	number uint16
+}
+
+func (ch channel) key() channelKey { return channelKey{ch.client, ch.Number} }
+
+func (k channelKey) name() string { return fmt.Sprintf("%s (%d)", k.client.Name(), k.number) }
+
+func channelsOf(clients ...*broker.Client) (channels []channel) {
+	for _, c := range clients {
+		for _, info := range c.Info().Channels {
+			channels = append(channels, channel{info, c})
+		}
+	}
+	return channels
+}
+
+func (s *Server) describeChannel(r *request, ch channel) object {
+	who := ch.client.Identity()
+	described := object{
+		"name": ch.key().name(), "number": ch.Number, "vhost": who.VHost, "user": who.User, "node": s.node, "state": "running",
+		"connection_details": connectionDetails(ch.client), "confirm": ch.Confirming, "transactional": ch.Transactional,
+		"prefetch_count": ch.Prefetch, "global_prefetch_count": ch.GlobalPrefetch, "consumer_count": len(ch.Consumers),
+		"messages_unacknowledged": ch.Unacked, "messages_unconfirmed": ch.Unconfirmed,
+		"messages_uncommitted": ch.UncommittedMessages, "acks_uncommitted": ch.UncommittedAcks,
+	}
+	t := s.trend(s.broker.VHost(who.VHost), ch.key(), trafficOf(ch.Counters, reading{}))
+	t.describeTraffic(r, object{}, described)
+	return described
+}
+
+func (s *Server) listChannels(r *request) error {
+	clients := s.clients(r)
+	if _, named := r.names["connection"]; named && len(clients) == 0 {
+		return errNotFound
+	}
+	return listing[channel]{
+		identify: func(ch channel) (string, string) { return ch.client.Identity().VHost, ch.key().name() },
+		describe: func(ch channel) any { return s.describeChannel(r, ch) },
+	}.send(r, channelsOf(clients...))
+}
+
+func (s *Server) getChannel(r *request) error {
+	name := r.names["name"]
+	r.names["connection"] = name[:max(0, strings.LastIndex(name, " ("))]
+	for _, ch := range channelsOf(s.clients(r)...) {
+		if ch.key().name() == name {
+			described := s.describeChannel(r, ch)
+			described["consumer_details"] = s.describeConsumers(ch.Consumers)
+			return r.reply(described)
+		}
+	}
+	return errNotFound
+}
+
+func (s *Server) describeConsumer(c broker.ConsumerInfo) any {
+	who, details := c.Client.Identity(), connectionDetails(c.Client)
+	details["connection_name"], details["name"] = c.Client.Name(), channelKey{c.Client, c.Channel}.name()
+	details["number"], details["user"], details["node"] = c.Channel, who.User, s.node
+	status := "up"
+	if !c.Active {
+		status = "waiting"
+	} else if c.SingleActive {
+		status = "single_active"
+	}
+	return object{
+		"consumer_tag": c.Tag, "queue": object{"name": c.Queue, "vhost": who.VHost}, "channel_details": details,
+		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch,
+		"active": c.Active, "activity_status": status, "arguments": definitions.Table(c.Arguments),
+	}
+}
+
+func (s *Server) describeConsumers(consumers []broker.ConsumerInfo) []any {
+	described := make([]any, len(consumers))
+	for i, c := range consumers {
+		described[i] = s.describeConsumer(c)
+	}
+	return described
+}
+
+func (s *Server) listConsumers(r *request) error {
+	var consumers []broker.ConsumerInfo
+	for _, q := range gather(s, r, (*broker.VHost).Queues) {
+		consumers = append(consumers, q.Consumers()...)
+	}
+	return listing[broker.ConsumerInfo]{
+		identify: func(c broker.ConsumerInfo) (string, string) {
+			return c.Client.Identity().VHost, c.Queue + "\x00" + c.Tag + "\x00" + channelKey{c.Client, c.Channel}.name()
+		},
+		describe: s.describeConsumer,
+	}.send(r, consumers)
+}

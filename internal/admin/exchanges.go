@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
+)
+
+var exchangeCountNames = []string{"publish_in", "publish_out"}
+
+func readExchange(info broker.ExchangeInfo) reading {
+	return reading{float64(info.PublishedIn), float64(info.PublishedOut)}
+}
+
+func (s *Server) describeExchange(r *request, x *broker.Exchange) any {
+	info := x.Info()
+	exchange := object{
+		"name": info.Name, "vhost": x.VHost().Name(), "type": info.Type, "arguments": definitions.Table(info.Arguments),
+		"durable": info.Durable, "auto_delete": info.AutoDelete, "internal": info.Internal,
+	}
+	if info.Policy != nil {
+		exchange["policy"] = info.Policy.Name
+	}
+	if info.PublishedIn > 0 && !r.flag("disable_stats") {
+		t := s.trend(x.VHost(), x, readExchange(info))
+		exchange["message_stats"] = t.describe(object{}, 0, exchangeCountNames, r.messageRates)
+	}
+	return exchange
+}
+
+func (s *Server) listExchanges(r *request) error {
+	return listing[*broker.Exchange]{
+		identify: func(x *broker.Exchange) (string, string) { return x.VHost().Name(), x.Name() },
+		describe: func(x *broker.Exchange) any { return s.describeExchange(r, x) },
+	}.send(r, gather(s, r, (*broker.VHost).Exchanges))
+}
+
+// exchangeName reads a wildcard in which amq.default stands for the nameless exchange.
+func (r *request) exchangeName(wildcard string) string {
+	if name := r.names[wildcard]; name != "amq.default" {
+		return name
+	}
+	return ""
+}
+
+func (r *request) exchange() (*broker.Exchange, error) {
+	if x := r.vhost.Exchange(r.exchangeName("name")); x != nil {
+		return x, nil
+	}
+	return nil, errNotFound
+}
+
+func (s *Server) getExchange(r *request) error {
+	x, err := r.exchange()
+	if err != nil {
+		return err
+	}
+	return r.reply(s.describeExchange(r, x))
+}
+
+func (s *Server) putExchange(r *request) error {
+	var exchange definitions.Exchange
+	if err := r.decode(&exchange); err != nil {
+		return err
+	}
+	exchange.Name = r.exchangeName("name")
+	var created bool
+	err := s.asCaller(r, func(v *visit) (err error) {
+		created, err = v.DeclareExchange(exchange.Spec())
+		return err
+	})
+	return r.changed(created, err)
+}
+
+func (s *Server) deleteExchange(r *request) error {
+	x, err := r.exchange()
+	if err != nil {
+		return err
+	}
+	return r.done(s.asCaller(r, func(v *visit) error { return v.DeleteExchange(x.Name(), r.flag("if-unused")) }))
+}

@@ -1,0 +1,98 @@
+package admin
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// health answers a check, with the reason if it has failed.
+func (r *request) health(healthy bool, reason string, facts object) error {
+	if healthy {
+		facts["status"] = "ok"
+		return r.send(http.StatusOK, facts)
+	}
+	facts["status"], facts["reason"] = "failed", reason
+	return r.send(http.StatusServiceUnavailable, facts)
+}
+
+// checkService stands for all of RabbitMQ's checks on parts of a node: here they all live in one log.
+func (s *Server) checkService(r *request) error {
+	return r.health(s.broker.Store().Err() == nil, "the log has failed", object{})
+}
+
+func (s *Server) checkAlarms(r *request) error {
+	var alarms []object
+	if s.broker.Store().DiskLow() {
+		alarms = append(alarms, object{"node": s.node, "resource": "disk"})
+	}
+	if s.memoryAlarm() {
+		alarms = append(alarms, object{"node": s.node, "resource": "memory"})
+	}
+	if alarms == nil {
+		return s.checkService(r)
+	}
+	return r.health(false, "a resource alarm is in effect", object{"alarms": alarms})
+}
+
+func (*Server) checkDescriptors(r *request) error {
+	used, limit, err := descriptors()
+	if err != nil {
+		return r.health(false, err.Error(), object{})
+	}
+	return r.health(used < limit, "no file descriptor is left for another connection", object{"limit": limit})
+}
+
+func (s *Server) checkPort(r *request) error {
+	wanted, err := strconv.Atoi(r.names["port"])
+	if err != nil {
+		return errors.New("the port must be a number")
+	}
+	var ports []int
+	for _, l := range s.options.Listeners {
+		_, port := hostAndPort(l.Address)
+		ports = append(ports, port)
+	}
+	if slices.Contains(ports, wanted) {
+		return r.health(true, "", object{"port": wanted})
+	}
+	return r.health(false, "No active listener", object{"missing": wanted, "ports": ports})
+}
+
+var protocolAliases = map[string]string{
+	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp/tls": "amqp/ssl", "prometheus": "http/prometheus",
+}
+
+func (s *Server) checkProtocols(r *request) error {
+	var protocols, missing []string
+	for _, l := range s.options.Listeners {
+		protocols = append(protocols, l.Protocol)
+	}
+	for wanted := range strings.SplitSeq(strings.ToLower(r.names["protocols"]), ",") {
+		if !slices.Contains(protocols, wanted) && !slices.Contains(protocols, protocolAliases[wanted]) {
+			missing = append(missing, wanted)
+		}
+	}
+	facts := object{"protocols": protocols}
+	if missing != nil {
+		facts["missing"] = missing
+	}
+	return r.health(missing == nil, "No active listener", facts)
+}
+
+var daysIn = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}
+
+func (s *Server) checkCertificate(r *request) error {
+	count, err := strconv.ParseUint(r.names["within"], 10, 16)
+	if err != nil || daysIn[r.names["unit"]] == 0 {
+		return errors.New("give a number and one of days, weeks, months or years")
+	}
+	if s.options.CertificateExpiry == nil {
+		return r.health(true, "", object{})
+	}
+	expiry, horizon := s.options.CertificateExpiry(), time.Now().AddDate(0, 0, int(count)*daysIn[r.names["unit"]])
+	return r.health(expiry.After(horizon), "the certificate expires within that time", object{"expires_on": expiry})
+}

@@ -1,0 +1,198 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+const (
+	sampleInterval = 5 * time.Second
+	// quietInterval is how often a vhost whose counters stand still is looked at, for purges and expiries.
+	quietInterval = time.Minute
+	brokerMemory  = time.Hour
+	subjectMemory = 10 * time.Minute
+	// maxCharted bounds how many queues, exchanges, connections and channels keep more than a rate needs.
+	maxCharted = 1000
+	ratePoints = 2
+)
+
+// reading is what is measured of a subject at one moment. Each kind of subject gives the places their meaning.
+type reading [15]float64
+
+func (r *reading) add(other reading) {
+	for i := range r {
+		r[i] += other[i]
+	}
+}
+
+type point struct {
+	atMillis int64
+	reading  reading
+}
+
+// series holds the moments at which a reading changed, oldest first. Points are never overwritten,
+// so a copy may be read without a lock. An empty series has always read zero.
+type series []point
+
+func (s series) at(millis int64) (r reading) {
+	if len(s) > 0 {
+		after := sort.Search(len(s), func(i int) bool { return s[i].atMillis > millis })
+		r = s[max(after-1, 0)].reading
+	}
+	return r
+}
+
+// with returns the series with a reading added, if that differs from the last, and without what is older than memory.
+func (s series) with(r reading, now ticks, memory time.Duration) series {
+	if s.at(now.latest) != r {
+		if len(s) == 0 && now.previous < now.latest {
+			s = append(s, point{atMillis: now.previous})
+		}
+		s = append(s, point{now.latest, r})
+	}
+	for len(s) > 1 && s[1].atMillis < now.latest-memory.Milliseconds() {
+		if s = s[1:]; len(s) == 1 {
+			s = slices.Clone(s) // lets go of the array
+		}
+	}
+	return s
+}
+
+// ticks holds the times of the last two samplings, in Unix milliseconds.
+type ticks struct{ previous, latest int64 }
+
+// history is written by the sampling goroutine alone, which may therefore read it without the lock.
+type history struct {
+	mu            sync.RWMutex
+	ticks         ticks
+	traffic, node series
+	vhosts        map[*broker.VHost]*vhostHistory
+	commits       commits
+}
+
+type vhostHistory struct {
+	counters broker.Counters // at the last scan
+	scanned  time.Time
+	charted  int
+	traffic  series
+	// subjects has no entry for what has never read anything but zero.
+	subjects map[any]series
+}
+
+func (s *Server) keepSampling(ctx context.Context) {
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			s.sample(time.Now())
+		}
+	}
+}
+
+func (s *Server) sample(now time.Time) {
+	h := &s.history
+	at := ticks{h.ticks.latest, now.UnixMilli()}
+	if h.vhosts == nil {
+		at.previous = at.latest
+	}
+	clients := sync.OnceValue(func() map[string][]*broker.Client {
+		byVHost := map[string][]*broker.Client{}
+		for _, c := range s.broker.Clients() {
+			byVHost[c.Identity().VHost] = append(byVHost[c.Identity().VHost], c)
+		}
+		return byVHost
+	})
+	room := maxCharted
+	for _, past := range h.vhosts {
+		room -= past.charted
+	}
+	vhosts := make(map[*broker.VHost]*vhostHistory, len(h.vhosts))
+	var lengths reading
+	for _, v := range s.broker.VHosts() {
+		past := h.vhosts[v]
+		if past == nil {
+			past = &vhostHistory{}
+		}
+		if past.counters != v.Totals() || now.Sub(past.scanned) >= quietInterval {
+			room += past.charted
+			past = past.scan(v, clients()[v.Name()], at, room)
+			room -= past.charted
+		}
+		vhosts[v] = past
+		lengths.add(past.traffic.at(at.latest))
+	}
+	traffic, node, commits := trafficOf(s.broker.Totals(), lengths), s.readNode(), s.readCommits()
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.ticks, h.vhosts, h.commits = at, vhosts, commits
+	h.traffic, h.node = h.traffic.with(traffic, at, brokerMemory), h.node.with(node, at, brokerMemory)
+}
+
+// scan returns the history with a new reading of everything in the vhost. Up to room subjects keep a long series.
+func (past *vhostHistory) scan(v *broker.VHost, clients []*broker.Client, at ticks, room int) *vhostHistory {
+	next := &vhostHistory{counters: v.Totals(), scanned: time.UnixMilli(at.latest), subjects: make(map[any]series, len(past.subjects))}
+	room -= past.charted // those that have a long series keep it
+	record := func(subject any, r reading) {
+		old := past.subjects[subject]
+		s := old.with(r, at, subjectMemory)
+		if len(s) > ratePoints && len(old) <= ratePoints {
+			if room--; room < 0 {
+				s = slices.Clone(s[len(s)-ratePoints:])
+			}
+		}
+		if len(s) > ratePoints {
+			next.charted++
+		}
+		if len(s) > 0 {
+			next.subjects[subject] = s
+		}
+	}
+	var lengths reading
+	for _, q := range v.Queues() {
+		info := q.Info()
+		r := readQueue(&info)
+		lengths.add(r)
+		record(q, r)
+	}
+	for _, x := range v.Exchanges() {
+		record(x, readExchange(x.Info()))
+	}
+	for _, c := range clients {
+		record(c, readConnection(c))
+		for _, ch := range channelsOf(c) {
+			record(ch.key(), trafficOf(ch.Counters, reading{}))
+		}
+	}
+	next.traffic = past.traffic.with(trafficOf(next.counters, lengths), at, subjectMemory)
+	return next
+}
+
+// trend returns a subject's present reading with its past. A vhost is its own subject.
+func (s *Server) trend(v *broker.VHost, subject any, now reading) trend {
+	return s.trendFrom(now, func(h *history) series {
+		switch past := h.vhosts[v]; {
+		case past == nil:
+			return nil
+		case subject == v:
+			return past.traffic
+		default:
+			return past.subjects[subject]
+		}
+	})
+}
+
+func (s *Server) trendFrom(now reading, find func(*history) series) trend {
+	h := &s.history
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return trend{now: now, past: []series{find(h)}, sinceMillis: h.ticks.previous, startMillis: s.started.UnixMilli()}
+}

@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/shovel"
+)
+
+// parameters returns the vhosts' parameters of the components that keep accepts, and of the route's name if it has one.
+func (s *Server) parameters(r *request, keep func(component string) bool) []definitions.Parameter {
+	return gather(s, r, func(v *broker.VHost) (all []definitions.Parameter) {
+		for _, p := range v.Parameters() {
+			if keep(p.Component) && r.wants("name", p.Name) {
+				if p.Component == shovel.Component {
+					p.Value = shovel.Redact(p.Value)
+				}
+				all = append(all, definitions.Parameter{VHost: v.Name(), Component: p.Component, Name: p.Name, Value: p.Value})
+			}
+		}
+		return all
+	})
+}
+
+// showsComponent leaves policies to their own routes.
+func (r *request) showsComponent(component string) bool {
+	return component != broker.ComponentPolicy && r.wants("component", component)
+}
+
+func identifyParameter(p definitions.Parameter) (vhost, name string) {
+	return p.VHost + "\x00" + p.Component, p.Name
+}
+
+func (s *Server) listParameters(r *request) error {
+	return list(r, s.parameters(r, r.showsComponent), identifyParameter)
+}
+
+func (s *Server) getParameter(r *request) error { return first(r, s.parameters(r, r.showsComponent)) }
+
+// checkComponent keeps policymakers from lifting the limits that administrators put on them.
+func (r *request) checkComponent() error {
+	if component := r.names["component"]; component == broker.ComponentLimits || component == broker.ComponentOperatorPolicy {
+		return administrator.check(r.user)
+	}
+	return nil
+}
+
+func (s *Server) putParameter(r *request) error {
+	var p definitions.Parameter
+	if err := r.checkComponent(); err != nil {
+		return err
+	}
+	if err := r.decode(&p); err != nil {
+		return err
+	}
+	p.VHost, p.Component, p.Name = r.vhost.Name(), r.names["component"], r.names["name"]
+	return s.administer(r, func(c *broker.Change) (bool, error) { return p.Put(c, r.user.Name) })
+}
+
+// deleteParameter deletes a global one if the route has no vhost and component.
+func (s *Server) deleteParameter(r *request) error {
+	if err := r.checkComponent(); err != nil {
+		return err
+	}
+	return s.deleteFrom(r, r.names["component"])
+}
+
+func (s *Server) deleteFrom(r *request, component string) error {
+	return s.administer(r, func(c *broker.Change) (bool, error) {
+		return found(c.DeleteParameter(r.vhost, component, r.names["name"]))
+	})
+}
+
+func (s *Server) globalParameters(r *request) (all []definitions.Parameter) {
+	for _, p := range s.broker.GlobalParameters() {
+		if r.wants("name", p.Name) {
+			all = append(all, definitions.Parameter{Name: p.Name, Value: p.Value})
+		}
+	}
+	return all
+}
+
+func (s *Server) listGlobalParameters(r *request) error {
+	return list(r, s.globalParameters(r), identifyParameter)
+}
+
+func (s *Server) getGlobalParameter(r *request) error { return first(r, s.globalParameters(r)) }
+
+func (s *Server) putGlobalParameter(r *request) error {
+	var p definitions.Parameter
+	if err := r.decode(&p); err != nil {
+		return err
+	}
+	p.Name = r.names["name"]
+	return s.administer(r, p.PutGlobal)
+}
+
+// policyKind is the component that holds policies of one kind.
+type policyKind string
+
+const (
+	policies         policyKind = broker.ComponentPolicy
+	operatorPolicies policyKind = broker.ComponentOperatorPolicy
+)
+
+func (k policyKind) find(s *Server, r *request) (all []definitions.Policy) {
+	for _, p := range s.parameters(r, func(component string) bool { return component == string(k) }) {
+		policy, _ := definitions.PolicyOf(p.VHost, broker.Parameter{Name: p.Name, Value: p.Value}) // checked when it was set
+		all = append(all, policy)
+	}
+	return all
+}
+
+func (k policyKind) list(s *Server, r *request) error {
+	return list(r, k.find(s, r), func(p definitions.Policy) (string, string) { return p.VHost, p.Name })
+}
+
+func (k policyKind) get(s *Server, r *request) error { return first(r, k.find(s, r)) }
+
+func (k policyKind) put(s *Server, r *request) error {
+	var p definitions.Policy
+	if err := r.decode(&p); err != nil {
+		return err
+	}
+	p.VHost, p.Name = r.vhost.Name(), r.names["name"]
+	return s.administer(r, func(c *broker.Change) (bool, error) { return p.Put(c, string(k)) })
+}
+
+func (k policyKind) delete(s *Server, r *request) error { return s.deleteFrom(r, string(k)) }
+
+func (s *Server) shovels(r *request) []shovel.Status {
+	if s.options.Shovels == nil {
+		return nil
+	}
+	return slices.DeleteFunc(s.options.Shovels.Statuses(), func(status shovel.Status) bool {
+		return !r.opens(observer, status.VHost) || !r.wants("vhost", status.VHost) || !r.wants("name", status.Name)
+	})
+}
+
+func (s *Server) listShovels(r *request) error {
+	return list(r, s.shovels(r), func(status shovel.Status) (string, string) { return status.VHost, status.Name })
+}
+
+func (s *Server) getShovel(r *request) error { return first(r, s.shovels(r)) }
+
+func (s *Server) deleteShovel(r *request) error { return s.deleteFrom(r, shovel.Component) }
+
+func (s *Server) restartShovel(r *request) error {
+	return r.changed(found(s.options.Shovels != nil && s.options.Shovels.Restart(r.vhost.Name(), r.names["name"])))
+}

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/proto"
+)
+
+const maxBodyBytes = 20 << 20
+
+// object is a JSON object whose fields can be chosen and sorted by.
+type object = map[string]any
+
+// request is one call, with what has been learnt about it.
+type request struct {
+	*http.Request
+	response http.ResponseWriter
+	query    url.Values
+	names    map[string]string // the values of the route's wildcards
+	user     *auth.User
+	vhost    *broker.VHost // if the route has one
+
+	columns                               columns
+	lengths, messageRates, octets, gauges window
+}
+
+func (r *request) readOptions() error {
+	r.columns = parseColumns(r.query.Get("columns"))
+	return errors.Join(
+		r.lengths.parse(r, "lengths"), r.messageRates.parse(r, "msg_rates"),
+		r.octets.parse(r, "data_rates"), r.gauges.parse(r, "node_stats"),
+	)
+}
+
+func (r *request) flag(name string) bool { return r.query.Get(name) == "true" }
+
+// number reads a whole number from the query.
+func (r *request) number(name string, absent, least, most int) (int, error) {
+	text := r.query.Get(name)
+	if text == "" {
+		return absent, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%s must be a whole number from %d to %d", name, least, most)
+	}
+	return n, nil
+}
+
+// wants reports whether a value is the one that a wildcard asks for, or the route has no such wildcard.
+func (r *request) wants(wildcard, value string) bool {
+	wanted, given := r.names[wildcard]
+	return !given || wanted == value
+}
+
+func (r *request) limitBody(limit int64) error {
+	if r.ContentLength > limit {
+		return &http.MaxBytesError{Limit: limit}
+	}
+	r.Body = http.MaxBytesReader(r.response, r.Body, limit)
+	return nil
+}
+
+// decode reads the body as JSON. An empty one sets nothing.
+func (r *request) decode(into any) error {
+	if err := r.limitBody(maxBodyBytes); err != nil {
+		return err
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil || len(bytes.TrimSpace(body)) == 0 {
+		return err
+	}
+	return definitions.Decode(body, into)
+}
+
+func (r *request) begin(status int) {
+	r.response.Header().Set("Content-Type", "application/json")
+	r.response.WriteHeader(status)
+}
+
+func (r *request) send(status int, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return &failure{http.StatusInternalServerError, "internal_server_error", err.Error()}
+	}
+	r.begin(status)
+	_, _ = r.response.Write(body) // nobody is left to tell of a failure
+	return nil
+}
+
+func (r *request) reply(value any) error { return r.send(http.StatusOK, r.columns.pick(value)) }
+
+// changed answers a request that has made or changed something, unless it failed.
+func (r *request) changed(created bool, err error) error {
+	switch {
+	case err != nil:
+	case created:
+		r.response.WriteHeader(http.StatusCreated)
+	default:
+		r.response.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func (r *request) done(err error) error { return r.changed(false, err) }
+
+// failure is an error in RabbitMQ's form. Any other error is taken to be the request's fault.
+type failure struct {
+	Status int    `json:"-"`
+	Kind   string `json:"error"`
+	Reason string `json:"reason"`
+}
+
+func (f *failure) Error() string { return f.Reason }
+
+var errNotFound = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
+
+func refused(reason string) *failure {
+	return &failure{http.StatusUnauthorized, "not_authorised", reason}
+}
+
+func unavailable(reason string) *failure {
+	return &failure{http.StatusServiceUnavailable, "service_unavailable", reason}
+}
+
+func failureOf(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return &failure{http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is larger than the limit of %d bytes", large.Limit)}
+	}
+	if refusal, ok := errors.AsType[*proto.Error](err); ok {
+		switch refusal.Code {
+		case proto.AccessRefused, proto.NotAllowed:
+			return refused(refusal.Reason)
+		case proto.NotFound:
+			return &failure{http.StatusNotFound, "not_found", refusal.Reason}
+		case proto.ResourceError, proto.InternalError, proto.ConnectionForced:
+			return unavailable(refusal.Reason)
+		}
+	}
+	return &failure{http.StatusBadRequest, "bad_request", definitions.Reason(err)}
+}
+
+func (r *request) fail(err error) {
+	f := failureOf(err)
+	// The challenge would make a browser cover the console with its own login box.
+	if f.Status == http.StatusUnauthorized && r.user == nil && !r.fromConsole() {
+		r.response.Header().Set("WWW-Authenticate", `Basic realm="Leveret"`)
+	}
+	_ = r.send(f.Status, f) // two strings always encode
+}

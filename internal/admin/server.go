@@ -1,0 +1,120 @@
+// Package admin serves RabbitMQ's management HTTP API.
+//
+// Each request runs on its own goroutine, reads the broker as it is at that moment, and holds no
+// lock while it writes its answer. One more goroutine samples counters for the history of rates.
+// The sessions and the history each have a lock, under which nothing else is taken.
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/shovel"
+)
+
+// Options says what a server reports on. Broker and Logger are required.
+type Options struct {
+	Broker           *broker.Broker
+	Logger           *slog.Logger
+	Version, DataDir string
+	Listeners        []Listener
+	Metrics, Console http.Handler
+	// Commits returns how many group commits there have been, and how long they took together.
+	Commits func() (count uint64, total time.Duration)
+	Shovels *shovel.Supervisor
+	// CertificateExpiry returns when the certificate that TLS listeners present runs out. It is nil without TLS.
+	CertificateExpiry func() time.Time
+}
+
+// Listener is an address that the broker serves. RabbitMQ's protocols are amqp, amqp/ssl, http, https and http/prometheus.
+type Listener struct{ Protocol, Address string }
+
+// Server is the API of one broker.
+type Server struct {
+	options  Options
+	broker   *broker.Broker
+	node     string
+	started  time.Time
+	origins  http.CrossOriginProtection
+	sessions sessions
+	history  history
+
+	stop     context.CancelFunc
+	sampling sync.WaitGroup
+}
+
+// New starts sampling the broker's rates. The server must be closed before the broker.
+func New(options Options) *Server {
+	host, _ := os.Hostname() // only a label
+	s := &Server{options: options, broker: options.Broker, node: "leveret@" + host, started: time.Now()}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.sample(s.started)
+	s.sampling.Go(func() { s.keepSampling(ctx) })
+	return s
+}
+
+// Close stops the sampling.
+func (s *Server) Close() {
+	s.stop()
+	s.sampling.Wait()
+}
+
+// Handler serves the network. Only the console's files and /healthz need no login. It must not be
+// put behind an http.ServeMux, which would rewrite paths that hold names such as "..".
+func (s *Server) Handler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, nil) })
+}
+
+// operator has no name, so the broker holds it to no permissions.
+var operator = &auth.User{Tags: []string{auth.TagAdministrator}}
+
+// OperatorHandler serves the same API with every right and no login, for a socket that only the broker's owner can open.
+func (s *Server) OperatorHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, operator) })
+}
+
+func (s *Server) serve(w http.ResponseWriter, original *http.Request, user *auth.User) {
+	path := splitPath(original.URL)
+	if console := s.options.Console; console != nil && !ownsPath(path) {
+		console.ServeHTTP(w, original)
+		return
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	r := &request{Request: original, response: w, user: user, query: original.URL.Query()}
+	if err := s.dispatch(r, path); err != nil {
+		r.fail(err)
+	}
+}
+
+func (s *Server) dispatch(r *request, path []string) error {
+	route, err := r.match(path)
+	if err != nil {
+		return err
+	}
+	if err := s.origins.Check(r.Request); err != nil {
+		return &failure{http.StatusForbidden, "forbidden", err.Error()}
+	}
+	if route.rule != anybody {
+		if err := s.admit(r, route.rule); err != nil {
+			return err
+		}
+	}
+	if err := r.readOptions(); err != nil {
+		return err
+	}
+	if err := route.handle(s, r); err != nil {
+		return err
+	}
+	if route.rule >= policymaker && r.Method != http.MethodGet && r.Method != http.MethodHead {
+		s.options.Logger.Info("changed through the HTTP API", "user", r.user.Name, "method", r.Method, "path", r.URL.EscapedPath())
+	}
+	return nil
+}

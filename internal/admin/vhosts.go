@@ -1,0 +1,121 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
+)
+
+// census is what a vhost's queues hold at one moment.
+type census struct {
+	lengths           reading
+	queues, consumers int
+}
+
+func (c *census) take(v *broker.VHost) {
+	for _, q := range v.Queues() {
+		info := q.Info()
+		c.lengths.add(lengthsOf(&info))
+		c.queues++
+		c.consumers += info.Consumers
+	}
+}
+
+func (s *Server) describeVHost(r *request, v *broker.VHost) any {
+	vhost := fieldsOf(definitions.VHostOf(v))
+	vhost["tracing"], vhost["cluster_state"] = false, object{s.node: "running"}
+	var c census
+	c.take(v)
+	t := s.trend(v, v, trafficOf(v.Totals(), c.lengths))
+	t.describeTraffic(r, vhost, vhost)
+	return vhost
+}
+
+func (s *Server) listVHosts(r *request) error {
+	return listing[*broker.VHost]{
+		identify: func(v *broker.VHost) (string, string) { return "", v.Name() },
+		describe: func(v *broker.VHost) any { return s.describeVHost(r, v) },
+	}.send(r, s.vhosts(r, observer))
+}
+
+func (s *Server) getVHost(r *request) error { return r.reply(s.describeVHost(r, r.vhost)) }
+
+// putVHost gives whoever makes a vhost every permission in it, as RabbitMQ does.
+func (s *Server) putVHost(r *request) error {
+	var body struct {
+		definitions.VHost
+		Tracing definitions.Flag `json:"tracing"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	if body.Tracing {
+		return errors.New("tracing is not supported")
+	}
+	body.Name = r.names["name"]
+	return s.administer(r, func(c *broker.Change) (created bool, err error) {
+		if created, err = body.Put(c); created && err == nil && r.user != operator {
+			all := &auth.Everything
+			_, err = (&definitions.Permission{User: r.user.Name, VHost: body.Name, Configure: all, Write: all, Read: all}).Put(c)
+		}
+		return created, err
+	})
+}
+
+func (s *Server) deleteVHost(r *request) error {
+	return s.administer(r, func(c *broker.Change) (bool, error) {
+		if err := c.DeleteVHost(r.vhost); err != nil {
+			return false, &failure{http.StatusPreconditionFailed, "precondition_failed", definitions.Reason(err)}
+		}
+		return false, nil
+	})
+}
+
+func (s *Server) protectVHost(r *request) error {
+	return s.administer(r, func(c *broker.Change) (bool, error) {
+		return c.PutVHost(r.vhost.Name(), func(m *broker.VHostMetadata) { m.ProtectedFromDeletion = r.Method == http.MethodPost })
+	})
+}
+
+func (s *Server) listVHostLimits(r *request) error {
+	type limits struct {
+		VHost string          `json:"vhost"`
+		Value json.RawMessage `json:"value"`
+	}
+	var all []limits
+	for _, v := range s.vhosts(r, observer) {
+		for _, p := range v.Parameters() {
+			if p.Component == broker.ComponentLimits {
+				all = append(all, limits{v.Name(), p.Value})
+			}
+		}
+	}
+	return list(r, all, func(l limits) (string, string) { return "", l.VHost })
+}
+
+// limitEdit returns the edit that a PUT or DELETE asks for, of a vhost's or a user's limits.
+func (r *request) limitEdit() (func(map[string]int64), error) {
+	if r.Method == http.MethodDelete {
+		return func(limits map[string]int64) { delete(limits, r.names["name"]) }, nil
+	}
+	var body struct{ Value *definitions.Number }
+	if err := r.decode(&body); err != nil {
+		return nil, err
+	}
+	if body.Value == nil {
+		return nil, errors.New("value is missing")
+	}
+	return func(limits map[string]int64) { limits[r.names["name"]] = int64(*body.Value) }, nil
+}
+
+func (s *Server) editVHostLimit(r *request) error {
+	edit, err := r.limitEdit()
+	if err != nil {
+		return err
+	}
+	return s.administer(r, func(c *broker.Change) (bool, error) { return false, definitions.EditLimits(c, r.vhost.Name(), edit) })
+}
