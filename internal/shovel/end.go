@@ -14,6 +14,7 @@ const (
 	batchBytes = 1 << 20
 	// messageOverheadBytes stands for a held message's bookkeeping, so that empty ones are bounded too.
 	messageOverheadBytes = 160
+	confirmBytes         = 24
 
 	channelNumber = 1
 )
@@ -40,7 +41,7 @@ type end interface {
 // news is what has happened at an end since it was last polled.
 type news struct {
 	messages []*message
-	bytes    int // of messages
+	bytes    int // of messages and confirms
 	confirms []broker.Confirm
 	// blocked is why publishes must wait.
 	blocked string
@@ -67,6 +68,7 @@ func (n *news) deliver(m *message) {
 func (n *news) confirm(c broker.Confirm) {
 	if n.err == nil {
 		n.confirms = append(n.confirms, c)
+		n.bytes += confirmBytes
 	}
 }
 

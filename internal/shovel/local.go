@@ -38,6 +38,9 @@ func (l *local) turn(work func()) {
 	l.client.Begin()
 	defer l.client.End()
 	work()
+	if err := l.client.Flush(); err != nil {
+		l.news.fail(err)
+	}
 }
 
 func (l *local) findQueue(_ context.Context, name string) (messages int, err error) {

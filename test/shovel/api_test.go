@@ -1,0 +1,75 @@
+package shovel
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/leveretmq/leveret/test/brokertest"
+)
+
+// request calls the HTTP API as guest, and returns the answer, which must have a status of the given hundred.
+func request(t testing.TB, method, url string, body []byte, class int) string {
+	t.Helper()
+	r := must(http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body)))
+	r.Header.Set("Content-Type", "application/json")
+	r.SetBasicAuth("guest", "guest")
+	response, err := http.DefaultClient.Do(r)
+	check(t, err)
+	defer response.Body.Close()
+	answer := string(must(io.ReadAll(response.Body)))
+	if response.StatusCode/100 != class/100 {
+		t.Fatalf("%s %s: %s %s", method, url, response.Status, answer)
+	}
+	return answer
+}
+
+func envelope(changes keys) []byte {
+	return []byte(`{"value":` + string(parameter("", changes).Value) + `}`)
+}
+
+const moverPath = "/api/parameters/shovel/%2F/mover"
+
+func TestShovelIsManagedThroughTheAPI(t *testing.T) {
+	t.Parallel()
+	b, other := brokertest.Start(t), startHost(t)
+	if answer := request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(keys{"src-address": "x"}), http.StatusBadRequest); !strings.Contains(answer, "src-address") {
+		t.Errorf("the refusal is %s", answer)
+	}
+	request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(keys{"dest-uri": other.url}), http.StatusCreated)
+	get := func(path string) string { return request(t, http.MethodGet, b.HTTPURL+path, nil, http.StatusOK) }
+	eventually(t, "it to run", func() bool { return strings.Contains(get("/api/shovels"), `"state":"running"`) })
+	if shown := get("/api/shovels") + get("/api/parameters") + get(moverPath) + b.Logs(); strings.Contains(shown, password) {
+		t.Errorf("a password is in %s", shown)
+	}
+	request(t, http.MethodDelete, b.HTTPURL+moverPath, nil, http.StatusNoContent)
+	eventually(t, "it to go", func() bool { return !strings.Contains(get("/api/shovels"), "mover") })
+}
+
+func TestNothingIsLostWhenTheShovelsOwnBrokerIsKilled(t *testing.T) {
+	for _, remote := range []string{"neither", "src-uri", "dest-uri"} {
+		t.Run(remote, func(t *testing.T) {
+			t.Parallel()
+			const count = 10_000
+			b, changes := brokertest.Start(t), keys{"src-prefetch-count": 10}
+			urls := map[string]string{"src-uri": b.URL, "dest-uri": b.URL}
+			if remote != "neither" {
+				urls[remote] = startHost(t).url
+				changes[remote] = urls[remote]
+			}
+			source := dial(t, urls["src-uri"])
+			fill(t, source, count, 100)
+			request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(changes), http.StatusCreated)
+			left := count
+			eventually(t, "progress", func() bool { left = length(source, "from"); return left < count-500 })
+			b.Kill()
+			if left == 0 {
+				t.Fatal("the kill came too late to test anything")
+			}
+			b.Restart()
+			expectAll(t, consume(dial(t, urls["dest-uri"]), "to"), count)
+		})
+	}
+}
