@@ -1,0 +1,23 @@
+// Numbers as text. Each gives a dash for a value that the broker did not report.
+const orDash = (format) => (value) => (value == null ? '–' : format(value));
+const number = (options) => new Intl.NumberFormat('en', options).format;
+const threeDigits = number({ maximumSignificantDigits: 3 });
+const whole = number({ maximumFractionDigits: 0 });
+const oneDecimal = number({ maximumFractionDigits: 1 });
+
+export const count = orDash(whole);
+export const compact = orDash(number({ notation: 'compact', maximumSignificantDigits: 3 }));
+export const rate = orDash((value) => `${(value < 100 ? oneDecimal : whole)(value)}/s`);
+export const millis = orDash((value) => `${threeDigits(value)} ms`);
+export const time = orDash((unixMillis) => new Date(unixMillis).toLocaleString('sv')); // Sweden's is ISO order
+
+export const bytes = orDash((value) => {
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
+  const power = value < 1 ? 0 : Math.floor(Math.log2(value) / 10);
+  return `${threeDigits(value / 1024 ** power)} ${units[power]}`;
+});
+
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+// valueAt follows a dotted path such as "message_stats.ack_details.rate".
+export const valueAt = (object, dottedPath) => dottedPath.split('.').reduce((part, key) => part?.[key], object);

@@ -1,0 +1,70 @@
+import { path, remove, user } from '../api.js';
+import { Chart, historyQuery, RangePicker } from '../components/chart.js';
+import { confirm } from '../components/dialog.js';
+import { itemLink } from '../components/links.js';
+import { List } from '../components/list.js';
+import { Card, Facts, Header, Missing, Pairs, State } from '../components/page.js';
+import { countColumn, rateColumn, vhostColumn } from '../components/table.js';
+import { VHostFilter } from '../components/vhost.js';
+import { bytes, time } from '../format.js';
+import { useLive } from '../live.js';
+import { html } from '../preact.js';
+import { href, navigate } from '../route.js';
+import { mayAdminister } from '../session.js';
+import { channelColumns, clientsIn, stateColumn } from './channels.js';
+
+const byteRate = (value) => `${bytes(value ?? 0)}/s`;
+
+const columns = [
+  { title: 'Name', field: 'name', cell: (connection) => itemLink('connections', connection.name) },
+  { title: 'Client', minor: true, cell: ({ client_properties: client }) => `${client?.connection_name ?? client?.product ?? ''}` },
+  vhostColumn,
+  { title: 'User', field: 'user' },
+  stateColumn,
+  countColumn('Channels', 'channels', true),
+  { ...rateColumn('From client', 'recv_oct'), format: byteRate },
+  { ...rateColumn('To client', 'send_oct'), format: byteRate },
+];
+
+export const Connections = ({ query }) => html`
+  <${Header} title="Connections" />
+  <${List} noun="connections" resource=${clientsIn('connections', query.vhost)} columns=${columns}
+    empty="No client is connected. Point any AMQP 0-9-1 client at this broker, and it appears here."><${VHostFilter} /><//>`;
+
+const close = (connection, resource) => confirm({
+  title: `Close ${connection.name}?`,
+  text: 'Its unacked messages are requeued and its exclusive queues deleted. The client may connect again.',
+  submit: 'Close connection',
+  async run() {
+    await remove(resource);
+    navigate(href(['connections']), { replace: true });
+    return 'Closed the connection.';
+  },
+});
+
+export function Connection({ names: [name] }) {
+  const resource = path`connections/${name}`;
+  const { data: connection, error } = useLive(resource, historyQuery('data_rates'));
+  if (!connection) return html`<${Missing} title=${name} parent="Connections" error=${error} />`;
+  const { capabilities, ...client } = connection.client_properties ?? {};
+  return html`
+    <${Header} title=${name} parent="Connections" detail=${html`${connection.user} in vhost ${connection.vhost} <${State} value=${connection.state} />`}>
+      <${RangePicker} />
+      ${(mayAdminister() || connection.user === user.get()?.name) &&
+        html`<button class="danger" onClick=${() => close(connection, resource)}>Close</button>`}
+    <//>
+    <div class="columns">
+      <${Chart} title="Traffic" source=${connection} series=${{ 'From client': 'recv_oct', 'To client': 'send_oct' }}
+        format=${byteRate} axisFormat=${bytes} counters />
+      <${Card} title="Details">
+        <${Facts} of=${{
+          Connected: time(connection.connected_at),
+          Protocol: `${connection.protocol}${connection.ssl ? ' over TLS' : ''}`,
+          Heartbeat: connection.timeout ? `${connection.timeout} s` : 'off',
+          'Largest frame': bytes(connection.frame_max),
+          Client: html`<${Pairs} of=${client} />`,
+        }} />
+      <//>
+    </div>
+    <${List} noun="channels" resource="${resource}/channels" columns=${channelColumns} empty="The client has not opened a channel." />`;
+}

@@ -1,0 +1,46 @@
+import { post, send, within } from '../api.js';
+import { download } from '../components/download.js';
+import { Form } from '../components/form.js';
+import { Card, Header } from '../components/page.js';
+import { vhostNames } from '../components/vhost.js';
+import { changing } from '../live.js';
+import { html, useState } from '../preact.js';
+
+const scopeField = (label) => ({
+  name: 'vhost',
+  label,
+  initial: '',
+  options: Object.fromEntries([['', 'The whole broker'], ...vhostNames.get().map((name) => [name, `Vhost ${name}`])]),
+});
+
+async function exportDefinitions({ vhost }) {
+  const response = await send('GET', within('definitions', vhost));
+  download(await response.blob(), 'leveret-definitions.json');
+}
+
+function Import() {
+  const [outcome, setOutcome] = useState(null);
+  async function importDefinitions({ vhost, file }) {
+    setOutcome(null);
+    const answer = await changing(() => post(within('definitions', vhost), file, { notes: true }));
+    setOutcome({ fileName: file.name, notes: answer?.notes ?? [] });
+  }
+  const fields = [scopeField('Import into'), { name: 'file', label: 'Definitions file', type: 'file', accept: '.json', required: true }];
+  return html`<${Card} title="Import">
+    <p class="prose">Adds what a file from Leveret or RabbitMQ defines. Users, permissions and policies of the same name are replaced.</p>
+    <${Form} fields=${fields} submit="Import" onSubmit=${importDefinitions} />
+    <div role="status">
+      ${outcome && html`<div class="outcome">Imported ${outcome.fileName}.<ul>${outcome.notes.map((note) => html`<li>${note}</li>`)}</ul></div>`}
+    </div>
+  <//>`;
+}
+
+export const Definitions = () => html`
+  <${Header} title="Definitions" detail="Users, vhosts, permissions, policies, exchanges, queues and bindings, without messages" />
+  <div class="columns">
+    <${Card} title="Export">
+      <p class="prose">Saves a JSON file in RabbitMQ's format. It may hold password hashes and shovel passwords, so keep it private.</p>
+      <${Form} fields=${[scopeField('Export from')]} submit="Export" onSubmit=${exportDefinitions} />
+    <//>
+    <${Import} />
+  </div>`;

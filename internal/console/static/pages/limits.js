@@ -1,0 +1,67 @@
+import { get, path, put, remove } from '../api.js';
+import { confirm, openForm } from '../components/dialog.js';
+import { itemLink } from '../components/links.js';
+import { List } from '../components/list.js';
+import { Header } from '../components/page.js';
+import { actionsColumn, countColumn } from '../components/table.js';
+import { vhostField } from '../components/vhost.js';
+import { html } from '../preact.js';
+
+// A limit is {kind, owner, name, value}, where kind is "vhost" or "user".
+const limitNames = { vhost: ['max-connections', 'max-queues'], user: ['max-connections', 'max-channels'] };
+
+const resourceOf = ({ kind, owner, name }) => path`${kind}-limits/${owner}/${name}`;
+const valueField = (initial) => ({ name: 'value', label: 'Value', type: 'number', min: 0, required: true, initial });
+
+async function save(limit) {
+  await put(resourceOf(limit), { value: limit.value });
+  return `Set ${limit.name} for ${limit.owner}.`;
+}
+
+const addLimit = (kind) => openForm({
+  title: `Limit a ${kind}`,
+  submit: 'Save',
+  fields: [
+    { ...(kind === 'vhost' ? vhostField() : { label: 'User', required: true }), name: 'owner' },
+    { name: 'name', label: 'Limit', options: limitNames[kind] },
+    valueField(),
+  ],
+  run: (values) => save({ kind, ...values }),
+});
+
+const editLimit = (limit) => openForm({
+  title: `Change ${limit.name} for ${limit.owner}`,
+  submit: 'Save',
+  fields: [valueField(limit.value)],
+  run: (values) => save({ ...limit, ...values }),
+});
+
+const clearLimit = (limit) => confirm({
+  title: `Clear ${limit.name} for ${limit.owner}?`,
+  submit: 'Clear',
+  async run() {
+    await remove(resourceOf(limit));
+    return 'Cleared the limit.';
+  },
+});
+
+async function loadLimits(signal) {
+  const ofKind = async (kind) => (await get(`${kind}-limits`, {}, signal)).flatMap((entry) =>
+    Object.entries(entry.value).map(([name, value]) => ({ kind, owner: entry[kind], name, value })));
+  return (await Promise.all(Object.keys(limitNames).map(ofKind))).flat();
+}
+
+const columns = [
+  { title: 'For', field: 'owner', cell: ({ kind, owner }) => itemLink(`${kind}s`, owner) },
+  { title: 'Kind', field: 'kind', minor: true },
+  { title: 'Limit', field: 'name' },
+  countColumn('Value', 'value'),
+  actionsColumn((limit) => ({ Edit: () => editLimit(limit), Clear: () => clearLimit(limit) })),
+];
+
+export const Limits = () => html`
+  <${Header} title="Limits">
+    ${Object.keys(limitNames).map((kind) => html`<button onClick=${() => addLimit(kind)}>Limit a ${kind}</button>`)}
+  <//>
+  <${List} noun="limits" load=${loadLimits} columns=${columns} identify=${resourceOf}
+    empty="Nothing is limited. Limit a vhost's connections or queues, or a user's connections or channels." />`;

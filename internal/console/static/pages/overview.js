@@ -1,0 +1,71 @@
+import { BacklogChart, Chart, historyQuery, RangePicker, RatesChart } from '../components/chart.js';
+import { queueLink } from '../components/links.js';
+import { Badge, Card, Figures, Header, Pending } from '../components/page.js';
+import { countColumn, Table, vhostColumn } from '../components/table.js';
+import { bytes, count, millis } from '../format.js';
+import { useLive } from '../live.js';
+import { html } from '../preact.js';
+import { href } from '../route.js';
+import { mayMonitor } from '../session.js';
+
+const reasonTitles = { growing: 'growing', no_consumers: 'no consumers', old_message: 'old message' };
+
+const attentionColumns = [
+  { title: 'Queue', cell: (queue) => queueLink(queue.vhost, queue.name) },
+  vhostColumn,
+  countColumn('Messages', 'messages', true),
+  {
+    title: 'Why',
+    cell: (queue) => queue.reasons.map(({ kind, text }) => html`<p class="reason"><${Badge} tone="warn">${reasonTitles[kind]}<//> ${text}</p>`),
+  },
+];
+
+function Attention({ queueCount }) {
+  const { data, error } = useLive('attention');
+  const empty = queueCount
+    ? 'No queue is growing, without consumers or holding an old message.'
+    : html`There are no queues yet. Connect a client, or <a href="#/queues">add a queue</a>.`;
+  return html`<${Card} title="Queues that need attention">
+    ${data ? html`<${Table} columns=${attentionColumns} rows=${data} empty=${empty} />` : html`<${Pending} error=${error} />`}
+  <//>`;
+}
+
+const Alarms = ({ node }) => html`
+  ${node.mem_alarm && html`<p class="problem" role="alert">
+    <strong>Memory alarm.</strong> ${bytes(node.mem_used)} is in use and the limit is ${bytes(node.mem_limit)}. Publishers are blocked until use falls.
+  </p>`}
+  ${node.disk_free_alarm && html`<p class="problem" role="alert">
+    <strong>Disk alarm.</strong> ${bytes(node.disk_free)} is free and ${bytes(node.disk_free_limit)} must be. Publishers are blocked until there is room.
+  </p>`}`;
+
+const NodeCharts = ({ node }) => html`<div class="columns narrow">
+  <${Chart} title="Commit latency" source=${node} series=${{ Mean: 'io_sync_avg_time' }} format=${millis} axisFormat=${millis} />
+  <${Chart} title="Memory" note="alarm above ${bytes(node.mem_limit)}" source=${node} series=${{ Used: 'mem_used' }}
+    format=${bytes} axisFormat=${bytes} />
+  <${Chart} title="Disk" note="alarm below ${bytes(node.disk_free_limit)}" source=${node} series=${{ Free: 'disk_free' }}
+    format=${bytes} axisFormat=${bytes} />
+</div>`;
+
+export function Overview() {
+  const { data: overview, error } = useLive('overview', historyQuery('lengths', 'msg_rates'));
+  const node = useLive(mayMonitor() && 'nodes', historyQuery('node_stats')).data?.[0];
+  if (!overview) return html`<${Header} title="Overview" /><${Pending} error=${error} />`;
+
+  const total = (section) => html`<a href=${href([section])}>${count(overview.object_totals[section])}</a>`;
+  const healthy = node && !node.mem_alarm && !node.disk_free_alarm;
+  return html`
+    <${Header} title="Overview" detail=${html`Leveret ${overview.leveret_version} on ${overview.cluster_name}
+      ${healthy && html`<${Badge} tone="good">no alarms<//>`}`}><${RangePicker} /><//>
+    ${node && html`<${Alarms} node=${node} />`}
+    <${Figures} of=${{
+      Messages: count(overview.queue_totals.messages ?? 0),
+      Queues: total('queues'),
+      Exchanges: total('exchanges'),
+      Connections: total('connections'),
+      Channels: total('channels'),
+      Consumers: total('consumers'),
+    }} />
+    <div class="columns"><${RatesChart} source=${overview} /><${BacklogChart} source=${overview.queue_totals} /></div>
+    <${Attention} queueCount=${overview.object_totals.queues} />
+    ${node && html`<${NodeCharts} node=${node} />`}`;
+}

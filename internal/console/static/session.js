@@ -1,0 +1,39 @@
+// Logging in and out, and what the user's tags allow. The broker enforces the rights; these only choose what to offer.
+import { get, post, Refusal, user } from './api.js';
+
+// Scripts cannot see the session cookie. This mark saves asking, and being refused, when there is none.
+const mark = 'leveret.loggedIn';
+const retryMillis = 2000;
+
+export function forgetSession() {
+  localStorage.removeItem(mark);
+  user.set(null);
+}
+
+// resumeSession finds out whether the cookie still stands for a user.
+export async function resumeSession() {
+  if (!localStorage.getItem(mark)) return forgetSession();
+  try {
+    const found = await get('whoami');
+    if (JSON.stringify(found) !== JSON.stringify(user.get())) user.set(found);
+  } catch (error) {
+    if (error instanceof Refusal) forgetSession();
+    else if (user.get() === undefined) setTimeout(resumeSession, retryMillis);
+  }
+}
+
+export async function logIn(credentials) {
+  const found = await post('login', credentials);
+  localStorage.setItem(mark, 'true');
+  user.set(found);
+}
+
+export async function logOut() {
+  await post('logout');
+  forgetSession();
+}
+
+const hasTag = (...tags) => tags.some((tag) => user.get()?.tags.includes(tag));
+export const mayAdminister = () => hasTag('administrator');
+export const mayMonitor = () => hasTag('administrator', 'monitoring');
+export const maySetPolicies = () => hasTag('administrator', 'policymaker');
