@@ -1,0 +1,173 @@
+// Package ctl is leveretctl: rabbitmqctl's commands, flags and output, as a client of the HTTP API.
+// A command runs on one goroutine.
+package ctl
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
+
+	"github.com/leveretmq/leveret/internal/ctl/management"
+)
+
+var defaultDataDirs = []string{"leveret-data", "/var/lib/leveret"}
+
+// options are the flags of every command.
+type options struct {
+	DataDir      string  `help:"The data directory of a broker on this machine (default: $$LEVERET_DATA_DIR, or else ./leveret-data or /var/lib/leveret)." placeholder:"DIR" xor:"place"`
+	URL          string  `help:"The HTTP API of a broker anywhere, as http[s]://user:password@host:15672 (default: $$LEVERET_URL)." placeholder:"URL" xor:"place"`
+	CACert       string  `name:"ca-cert" help:"Trust only the certificate authorities in this PEM file." env:"LEVERET_CA_CERT" placeholder:"FILE"`
+	Node         string  `short:"n" help:"For rabbitmqctl scripts. NAME or NAME@HOST means the broker on this machine; any other host is refused." placeholder:"NODE"`
+	Timeout      float64 `short:"t" help:"Seconds to wait for each answer; 0 waits for ever." default:"60"`
+	Quiet        bool    `short:"q" help:"Leave out informational lines."`
+	Silent       bool    `short:"s" help:"Leave out informational lines and table headers."`
+	TableHeaders bool    `help:"Print a table's column names." default:"true" negatable:""`
+	Formatter    string  `help:"Output format: table or json." enum:"table,json" default:"table"`
+}
+
+type commands struct {
+	options
+
+	Node       nodeCommands       `embed:"" group:"Node"`
+	Users      userCommands       `embed:"" group:"Users"`
+	VHosts     vhostCommands      `embed:"" group:"Virtual hosts and limits"`
+	Access     permissionCommands `embed:"" group:"Permissions"`
+	Parameters parameterCommands  `embed:"" group:"Policies and parameters"`
+	Topology   topologyCommands   `embed:"" group:"Queues, exchanges and bindings"`
+	Messages   messageCommands    `embed:"" group:"Messages"`
+	Clients    connectionCommands `embed:"" group:"Connections"`
+	Shovels    shovelCommands     `embed:"" group:"Shovels"`
+	Moving     definitionCommands `embed:"" group:"Definitions and migration"`
+
+	Help               help                         `cmd:"" help:"Show the commands, or explain one."`
+	InstallCompletions kongplete.InstallCompletions `cmd:"" name:"install_completions" help:"Print the lines that set up completion in your login shell."`
+}
+
+type help struct {
+	Command []string `arg:"" optional:""`
+}
+
+func (h *help) Run(parsed *kong.Context) error {
+	topic, err := kong.Trace(parsed.Kong, h.Command)
+	if err = cmp.Or(err, topic.Error); err != nil {
+		return &failure{exitUsage, err}
+	}
+	return topic.PrintUsage(false)
+}
+
+// session is what a command runs with.
+type session struct {
+	*options
+	ctx    context.Context
+	api    *management.Client
+	stdin  *os.File
+	stdout *bufio.Writer
+	stderr *os.File
+	// answered is whether the command has printed a result of its own.
+	answered bool
+}
+
+// Main runs one command line and returns the exit status.
+func Main(args []string, stdin, stdout, stderr *os.File) int {
+	var cli commands
+	parser := kong.Must(&cli, kong.Name("leveretctl"), kong.Description("Administers a running Leveret broker, with rabbitmqctl's commands."),
+		kong.Writers(stdout, stderr), kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+	kongplete.Complete(parser)
+	if len(args) == 0 {
+		args = []string{"help"}
+	}
+	parsed, err := parser.Parse(commandFirst(parser.Model, args))
+	if err != nil {
+		return report(stderr, &failure{exitUsage, fmt.Errorf("%w (see leveretctl help)", err)})
+	}
+	s := &session{options: &cli.options, ctx: context.Background(), stdin: stdin, stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+	// Only a command that asks for the session needs a broker.
+	if err = parsed.BindSingletonProvider(s.connect); err == nil {
+		err = parsed.Run()
+	}
+	if err == nil && s.api != nil && s.wantsJSON() && !s.answered {
+		err = s.printOK(nil)
+	}
+	return report(stderr, cmp.Or(err, s.stdout.Flush()))
+}
+
+// commandFirst moves the command's name to the front, so that its own flags may come before it too.
+func commandFirst(app *kong.Application, args []string) []string {
+	takesValue := make(map[string]bool)
+	for _, node := range append([]*kong.Node{app.Node}, app.Children...) {
+		for _, flag := range node.Flags {
+			takesValue["--"+flag.Name], takesValue["-"+string(flag.Short)] = !flag.IsBool(), !flag.IsBool()
+		}
+	}
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		if takesValue[args[i]] {
+			i++
+		} else if !strings.HasPrefix(args[i], "-") {
+			return slices.Concat(args[i:i+1], args[:i], args[i+1:])
+		}
+	}
+	return args
+}
+
+// connect finds the broker. A flag goes before either variable.
+func (s *session) connect() (_ *session, err error) {
+	if s.Timeout < 0 {
+		return nil, failf(exitUsage, "--timeout must not be negative")
+	}
+	if s.URL == "" && s.DataDir == "" {
+		s.URL, s.DataDir = os.Getenv("LEVERET_URL"), os.Getenv("LEVERET_DATA_DIR")
+	}
+	if s.URL != "" {
+		if s.api, err = management.ForURL(s.URL, s.CACert, s.timeout()); err != nil {
+			return nil, &failure{exitUsage, err}
+		}
+		return s, s.checkNode(s.api.Host)
+	}
+	self, _ := os.Hostname() // without one, only localhost is this machine
+	if err := s.checkNode(self); err != nil {
+		return nil, err
+	}
+	dirs := defaultDataDirs
+	if s.DataDir != "" {
+		dirs = []string{s.DataDir}
+	}
+	if s.api, err = management.ForDataDir(dirs, s.timeout()); err != nil {
+		return nil, err
+	}
+	return s, s.api.Trust(s.CACert)
+}
+
+// checkNode keeps a script that is aimed at another machine from changing this one.
+func (s *session) checkNode(brokerHost string) error {
+	_, host, named := strings.Cut(s.Node, "@")
+	short, _, _ := strings.Cut(brokerHost, ".")
+	if named && host != brokerHost && host != short && (host != "localhost" || s.URL != "") {
+		return failf(exitUsage, "node %s is not on %s; reach another machine with --url", s.Node, brokerHost)
+	}
+	return nil
+}
+
+func (s *session) timeout() time.Duration { return time.Duration(s.Timeout * float64(time.Second)) }
+
+// readLine reads one line of standard input, without its ending.
+func (s *session) readLine() (string, error) {
+	line, err := bufio.NewReader(s.stdin).ReadString('\n')
+	if err == io.EOF {
+		err = nil
+	}
+	return strings.TrimRight(line, "\r\n"), err
+}
+
+// inVHost is the flag of the commands that work in one virtual host.
+type inVHost struct {
+	VHost string `name:"vhost" short:"p" help:"The virtual host." default:"/"`
+}

@@ -1,0 +1,67 @@
+package ctl
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+)
+
+const standardStream = "-"
+
+type definitionCommands struct {
+	ImportDefinitions importDefinitions `cmd:"" name:"import_definitions" help:"Load users, virtual hosts, policies and topology from a JSON export, all or nothing."`
+	ExportDefinitions exportDefinitions `cmd:"" name:"export_definitions" help:"Save them as JSON."`
+	Migrate           migrateCommand    `cmd:"" help:"Copy a running RabbitMQ's definitions and, if asked, move its messages."`
+}
+
+type definitionFormat struct {
+	Format string `help:"The file's format, which can only be json." enum:"json" default:"json"`
+}
+
+type importDefinitions struct {
+	definitionFormat
+	File string `arg:"" optional:"" default:"-" help:"If left out or -, standard input."`
+}
+
+func (c *importDefinitions) Run(s *session) (err error) {
+	var data []byte
+	if c.File == standardStream {
+		s.inform("Importing definitions in JSON from standard input ...")
+		data, err = io.ReadAll(s.stdin)
+	} else {
+		s.inform(`Importing definitions in JSON from a file at "%s" ...`, c.File)
+		data, err = os.ReadFile(c.File)
+	}
+	if err != nil {
+		return &failure{exitData, err}
+	}
+	notes, err := s.api.Import(s.ctx, data)
+	for _, note := range notes {
+		s.warn("Note: " + note)
+	}
+	return err
+}
+
+type exportDefinitions struct {
+	definitionFormat
+	File string `arg:"" help:"Or - for standard output."`
+}
+
+func (c *exportDefinitions) Run(s *session) error {
+	if c.File != standardStream {
+		s.inform(`Exporting definitions in JSON to a file at "%s" ...`, c.File)
+	}
+	var export json.RawMessage
+	if err := s.api.Get(s.ctx, "/definitions", &export); err != nil {
+		return err
+	}
+	if c.File == standardStream {
+		s.printJSON(export)
+		return nil
+	}
+	// An export holds password hashes.
+	if err := os.WriteFile(c.File, append(export, '\n'), 0o600); err != nil {
+		return &failure{exitData, err}
+	}
+	return nil
+}

@@ -1,0 +1,38 @@
+package ctl
+
+type shovelCommands struct {
+	ShovelStatus  shovelStatus  `cmd:"" name:"shovel_status" help:"List the shovels of all virtual hosts, and how each is doing."`
+	RestartShovel restartShovel `cmd:"" name:"restart_shovel" help:"Make a shovel connect again now."`
+	DeleteShovel  deleteShovel  `cmd:"" name:"delete_shovel" help:"Stop a shovel and remove it."`
+}
+
+type shovelStatus struct{ columnChoice }
+
+func (c *shovelStatus) Run(s *session) error {
+	s.inform("Listing shovels ...")
+	columns := table{
+		defaults: "vhost name state forwarded reason",
+		others:   "type timestamp src_uri src_queue src_exchange dest_uri dest_queue dest_exchange",
+	}
+	return s.list(columns, "/shovels", c.Columns)
+}
+
+type onShovel struct{ namedInVHost }
+
+func (c *onShovel) named(err error) error {
+	return ifMissing(err, exitData, "There is no shovel '%s' in vhost '%s'", c.Name, c.VHost)
+}
+
+type restartShovel struct{ onShovel }
+
+func (c *restartShovel) Run(s *session) error {
+	s.inform("Restarting shovel %s in vhost %s ...", c.Name, c.VHost)
+	return c.named(s.api.Delete(s.ctx, c.path("shovels", "vhost")+"/restart"))
+}
+
+type deleteShovel struct{ onShovel }
+
+func (c *deleteShovel) Run(s *session) error {
+	s.inform("Deleting shovel %s in vhost %s ...", c.Name, c.VHost)
+	return c.named(s.api.Delete(s.ctx, c.path("parameters", "shovel")))
+}

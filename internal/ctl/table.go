@@ -1,0 +1,207 @@
+package ctl
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// table is the columns that a listing can have. Each is written "name", or "name=field" if the API
+// calls it something else; a field may be nested, as in "queue.name".
+type table struct {
+	defaults, others string
+	// embedsJSON is whether "value", "definition" and "limits" are shown as JSON text.
+	embedsJSON bool
+}
+
+type column struct {
+	name  string
+	field []string
+}
+
+// columnChoice is the arguments of a listing whose columns can be chosen.
+type columnChoice struct {
+	Columns []string `arg:"" optional:"" name:"column" help:"The columns to show. An unknown one gets the list."`
+}
+
+// choose returns the named columns, or the default ones.
+func (t table) choose(names []string) ([]column, error) {
+	var known []column
+	for spec := range strings.FieldsSeq(t.defaults + " " + t.others) {
+		name, field, renamed := strings.Cut(spec, "=")
+		if !renamed {
+			field = name
+		}
+		known = append(known, column{name, strings.Split(field, ".")})
+	}
+	names = strings.FieldsFunc(strings.Join(names, ","), func(r rune) bool { return r == ',' })
+	if len(names) == 0 {
+		return known[:len(strings.Fields(t.defaults))], nil
+	}
+	var chosen []column
+	for _, name := range names {
+		at := slices.IndexFunc(known, func(c column) bool { return c.name == name })
+		if at < 0 {
+			return nil, failf(exitUsage, "Info key %s is not supported; choose from: %s", name, strings.Join(namesOf(known), ", "))
+		}
+		chosen = append(chosen, known[at])
+	}
+	return chosen, nil
+}
+
+func namesOf(columns []column) (names []string) {
+	for _, c := range columns {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// list prints the objects at a path, asking only for the fields that it shows.
+func (s *session) list(t table, path string, names []string) error {
+	columns, err := t.choose(names)
+	if err != nil {
+		return err
+	}
+	var fields []string
+	for _, c := range columns {
+		fields = append(fields, c.field[0])
+	}
+	var rows []object
+	if err := s.api.Get(s.ctx, path+"?columns="+url.QueryEscape(strings.Join(fields, ",")), &rows); err != nil {
+		return err
+	}
+	return s.printTable(t, names, rows)
+}
+
+// listIn is list for a path that is missing only if the virtual host is.
+func (s *session) listIn(vhost string, t table, path string, names []string) error {
+	return noSuchVHost(s.list(t, path, names), vhost)
+}
+
+func (s *session) printTable(t table, names []string, rows []object) error {
+	columns, err := t.choose(names)
+	if err != nil {
+		return err
+	}
+	if s.wantsJSON() {
+		s.printJSONRows(t, columns, rows)
+		return nil
+	}
+	if len(rows) > 0 && s.TableHeaders && !s.Silent {
+		fmt.Fprintln(s.stdout, strings.Join(namesOf(columns), "\t"))
+	}
+	for _, row := range rows {
+		for i, c := range columns {
+			if i > 0 {
+				s.stdout.WriteByte('\t')
+			}
+			s.stdout.WriteString(printable(cellText(t.cell(c, row))))
+		}
+		s.stdout.WriteByte('\n')
+	}
+	return nil
+}
+
+// printJSONRows keeps rabbitmqctl's layout: an object a line, with its keys in the order of the columns.
+func (s *session) printJSONRows(t table, columns []column, rows []object) {
+	if s.answered = true; len(rows) == 0 {
+		s.printLine("[]")
+		return
+	}
+	opening := "[\n{"
+	for _, row := range rows {
+		for _, c := range columns {
+			s.stdout.WriteString(opening + `"` + c.name + `":` + toJSON(t.cell(c, row)))
+			opening = ","
+		}
+		s.stdout.WriteString("}\n")
+		opening = ",{"
+	}
+	s.printLine("]")
+}
+
+// jsonText is JSON that is shown as it is, and that the JSON formatter puts in a string.
+type jsonText string
+
+// entries is an AMQP table as rabbitmqctl shows it: name, type and value for each entry.
+type entries [][3]any
+
+func (t table) cell(c column, row object) any {
+	var value any = row
+	for _, name := range c.field {
+		fields, _ := value.(object)
+		value = fields[name]
+	}
+	fields, isObject := value.(object)
+	switch {
+	case t.embedsJSON && (c.name == "value" || c.name == "definition" || c.name == "limits"):
+		return jsonText(toJSON(value))
+	case value == nil:
+		return ""
+	case isObject && (c.name == "arguments" || c.name == "client_properties"):
+		return entriesOf(fields)
+	case isObject && c.name == "effective_policy_definition":
+		pairs := []any{}
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			pairs = append(pairs, []any{key, fields[key]})
+		}
+		return pairs
+	}
+	return value
+}
+
+func entriesOf(fields object) entries {
+	list := entries{}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		kind, value := "void", fields[name]
+		switch v := value.(type) {
+		case string:
+			kind = "longstr"
+		case bool:
+			kind = "bool"
+		case json.Number:
+			if kind = "long"; strings.ContainsAny(string(v), ".eE") {
+				kind = "double"
+			}
+		case []any:
+			kind = "array"
+		case object:
+			kind, value = "table", entriesOf(v)
+		}
+		list = append(list, [3]any{name, kind, value})
+	}
+	return list
+}
+
+func cellText(value any) string {
+	var parts []string
+	switch v := value.(type) {
+	case string:
+		return strings.ReplaceAll(v, `\`, `\\`)
+	case json.Number:
+		return string(v)
+	case bool:
+		return strconv.FormatBool(v)
+	case jsonText:
+		return string(v)
+	case []any:
+		for _, item := range v {
+			parts = append(parts, cellText(item))
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case entries:
+		for _, entry := range v {
+			text := toJSON(entry[2])
+			if nested, ok := entry[2].(entries); ok {
+				text = cellText(nested)
+			}
+			parts = append(parts, "{"+toJSON(entry[0])+","+text+"}")
+		}
+		return "[" + strings.Join(parts, ",") + "]"
+	}
+	return toJSON(value)
+}
