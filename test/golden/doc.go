@@ -1,0 +1,7 @@
+// Package golden keeps data directories written by released versions, which every later version
+// must open whole. Never change one. After a change to the format, add another:
+//
+//	go test ./test/golden -run TestWrite -write NAME
+//
+// The longest wait is ten years, so an archive that old has delayed messages that have come due.
+package golden
