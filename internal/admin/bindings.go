@@ -42,7 +42,7 @@ func describeBindings(v *broker.VHost, specs []broker.BindingSpec) []binding {
 
 func sendBindings(r *request, bindings []binding) error {
 	return list(r, bindings, func(b binding) (string, string) {
-		return b.VHost, b.Source + "\x00" + b.Destination + "\x00" + b.PropertiesKey + "\x00" + b.DestinationType
+		return b.VHost + "\x00" + b.Source, b.Destination + "\x00" + b.RoutingKey + "\x00" + b.PropertiesKey + b.DestinationType[:1]
 	})
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/proto"
 )
 
 var exchangeCountNames = []string{"publish_in", "publish_out"}
@@ -16,6 +17,9 @@ func (s *Server) describeExchange(r *request, x *broker.Exchange) any {
 	exchange := object{
 		"name": info.Name, "vhost": x.VHost().Name(), "type": info.Type, "arguments": definitions.Table(info.Arguments),
 		"durable": info.Durable, "auto_delete": info.AutoDelete, "internal": info.Internal,
+	}
+	if info.Type == "x-delayed-message" {
+		exchange["messages_delayed"] = info.Delayed
 	}
 	if info.Policy != nil {
 		exchange["policy"] = info.Policy.Name
@@ -69,6 +73,28 @@ func (s *Server) putExchange(r *request) error {
 		return err
 	})
 	return r.changed(created, err)
+}
+
+func (s *Server) testRoute(r *request) error {
+	var body struct {
+		RoutingKey string            `json:"routing_key"`
+		Headers    definitions.Table `json:"headers"`
+	}
+	if err := r.decodeStrictly(&body); err != nil {
+		return err
+	}
+	if err := checkRoutingKey(body.RoutingKey); err != nil {
+		return err
+	}
+	var queues []string
+	err := s.asCaller(r, func(v *visit) (err error) {
+		queues, err = v.TestRoute(r.exchangeName("name"), body.RoutingKey, proto.Table(body.Headers))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.reply(object{"queues": queues})
 }
 
 func (s *Server) deleteExchange(r *request) error {

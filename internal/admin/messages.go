@@ -203,8 +203,6 @@ func (r *request) publication() (*broker.Publication, error) {
 		return nil, err
 	case body.RoutingKey == nil || body.Payload == nil:
 		return nil, errors.New("routing_key and payload must be given")
-	case len(*body.RoutingKey) > broker.MaxNameBytes:
-		return nil, fmt.Errorf("routing_key is longer than %d bytes", broker.MaxNameBytes)
 	}
 	p := &broker.Publication{Exchange: []byte(r.exchangeName("name")), RoutingKey: []byte(*body.RoutingKey)}
 	switch body.Encoding {
@@ -220,7 +218,14 @@ func (r *request) publication() (*broker.Publication, error) {
 	if p.Properties, err = encodeProperties(body.Properties); len(p.Properties) > maxPropertiesBytes {
 		return nil, fmt.Errorf("the properties are larger than the %d bytes that fit in a frame", maxPropertiesBytes)
 	}
-	return p, err
+	return p, cmp.Or(err, checkRoutingKey(*body.RoutingKey))
+}
+
+func checkRoutingKey(key string) error {
+	if len(key) > broker.MaxNameBytes {
+		return fmt.Errorf("routing_key is longer than %d bytes", broker.MaxNameBytes)
+	}
+	return nil
 }
 
 // maxPropertiesBytes leaves room for a content header's class, weight and body size.
@@ -249,7 +254,9 @@ func (s *Server) publish(r *request) error {
 			if err = ch.SelectConfirms(); err == nil {
 				routed, err = ch.Publish(p)
 			}
-			v.SendConfirms()
+			if failed := v.Flush(); failed != nil {
+				return failed
+			}
 			written = ch.Unconfirmed()
 			return err
 		})

@@ -133,7 +133,11 @@ func (s *Server) shovels(r *request) []shovel.Status {
 	if s.options.Shovels == nil {
 		return nil
 	}
-	return slices.DeleteFunc(s.options.Shovels.Statuses(), func(status shovel.Status) bool {
+	statuses := s.options.Shovels.Statuses()
+	for i := range statuses {
+		statuses[i].Node = s.node
+	}
+	return slices.DeleteFunc(statuses, func(status shovel.Status) bool {
 		return !r.opens(observer, status.VHost) || !r.wants("vhost", status.VHost) || !r.wants("name", status.Name)
 	})
 }

@@ -2,22 +2,20 @@ package admin
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/proto"
 )
 
-func readQueue(info *broker.QueueInfo) reading {
-	counters := info.Counters
-	counters[broker.Published] = counters[broker.Routed]
-	return trafficOf(counters, lengthsOf(info))
-}
+func readQueue(info *broker.QueueInfo) reading { return trafficOf(info.Counters, lengthsOf(info)) }
 
 func lengthsOf(info *broker.QueueInfo) reading {
-	return reading{placeMessages: float64(info.Live), placeReady: float64(info.Ready), placeUnacked: float64(info.Live - info.Ready)}
+	return reading{placeMessages: float64(info.Live), placeReady: float64(info.Ready), placeUnacked: float64(info.Live - info.Ready - info.Waiting)}
 }
 
 func identifyQueue(q *broker.Queue) (vhost, name string) { return q.VHost().Name(), q.Name() }
@@ -90,7 +88,7 @@ func (s *Server) describeQueue(r *request, q *broker.Queue) object {
 	queue := object{
 		"name": q.Name(), "vhost": q.VHost().Name(), "node": s.node, "type": info.Type, "state": "running",
 		"durable": info.Durable, "auto_delete": info.AutoDelete, "exclusive": info.Owner != nil,
-		"arguments": definitions.Table(q.Arguments()), "consumers": info.Consumers,
+		"arguments": definitions.Table(q.Arguments()), "consumers": info.Consumers, "messages_waiting": info.Waiting,
 		"policy": policyName(info.Policy), "operator_policy": policyName(info.OperatorPolicy),
 		"effective_policy_definition": effectivePolicy(info.Policy, info.OperatorPolicy),
 
@@ -161,6 +159,17 @@ func (s *Server) deleteQueue(r *request) error {
 		_, err := v.DeleteQueue(queue, r.flag("if-unused"), r.flag("if-empty"))
 		return err
 	}))
+}
+
+func (s *Server) updateQueue(r *request) error {
+	var body struct{ Arguments *definitions.Table }
+	if err := r.decodeStrictly(&body); err != nil {
+		return err
+	}
+	if body.Arguments == nil {
+		return errors.New("arguments is missing")
+	}
+	return r.done(s.onQueue(r, func(v *visit, queue string) error { return v.UpdateQueue(queue, proto.Table(*body.Arguments)) }))
 }
 
 func (s *Server) purge(r *request) error {

@@ -83,6 +83,20 @@ func (r *request) decode(into any) error {
 	return definitions.Decode(body, into)
 }
 
+// decodeStrictly refuses unknown fields, for Leveret's own routes: a misspelt filter must not pick every message.
+func (r *request) decodeStrictly(into any) error {
+	var body json.RawMessage
+	if err := r.decode(&body); err != nil || body == nil {
+		return err
+	}
+	if err := definitions.Decode(body, into); err != nil { // it words a wrong type better
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
 func (r *request) begin(status int) {
 	r.response.Header().Set("Content-Type", "application/json")
 	r.response.WriteHeader(status)

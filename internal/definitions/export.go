@@ -7,14 +7,12 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/session"
 )
-
-// RabbitMQVersion is the release whose formats Leveret follows. Tools choose their requests by it.
-const RabbitMQVersion = "4.2.0"
 
 func newExport(version string) *Definitions {
 	return &Definitions{
-		RabbitVersion: RabbitMQVersion, RabbitMQVersion: RabbitMQVersion, ProductName: "Leveret", ProductVersion: version,
+		RabbitVersion: session.RabbitMQVersion, RabbitMQVersion: session.RabbitMQVersion, ProductName: "Leveret", ProductVersion: version,
 		Parameters: []Parameter{}, Policies: []Policy{}, Queues: []Queue{}, Exchanges: []Exchange{}, Bindings: []Binding{},
 	}
 }

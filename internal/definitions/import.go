@@ -120,7 +120,7 @@ func (im *importer) parameter(p Parameter) error {
 		return nil
 	}
 	switch _, err = p.Put(im.change, im.owner); {
-	case errors.Is(err, ErrUnknownComponent) && p.Component != "":
+	case errors.Is(err, errUnknownComponent) && p.Component != "":
 		im.note("left out, because Leveret has no such component")
 		return nil
 	case err == nil && (p.Component == broker.ComponentPolicy || p.Component == broker.ComponentOperatorPolicy):

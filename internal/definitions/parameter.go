@@ -10,8 +10,8 @@ import (
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
-// ErrUnknownComponent is the error for a parameter of a plugin that Leveret has no counterpart to.
-var ErrUnknownComponent = errors.New("Leveret has no such component") //nolint:staticcheck // it starts with a name
+// errUnknownComponent is the error for a parameter of a plugin that Leveret has no counterpart to.
+var errUnknownComponent = errors.New("unknown component")
 
 // Parameter is a named value of a vhost's component or, with neither of those, a global one.
 type Parameter struct {
@@ -64,7 +64,7 @@ func (p *Parameter) Put(c *broker.Change, owner string) (created bool, err error
 	case shovel.Component:
 		err = shovel.Validate(parameter)
 	default:
-		err = fmt.Errorf("%w: '%s'", ErrUnknownComponent, p.Component)
+		err = fmt.Errorf("%w: '%s'", errUnknownComponent, p.Component)
 	}
 	if err != nil {
 		return false, err

@@ -21,8 +21,8 @@ const (
 	maxLoginBytes = 16 << 10
 )
 
-// session is a login to the console.
-type session struct {
+// login is a session of the console.
+type login struct {
 	digest   [sha256.Size]byte // of the cookie, so that comparing takes no telling time
 	user     string
 	password *auth.Password // the session is good while this is still the user's
@@ -31,7 +31,7 @@ type session struct {
 
 type sessions struct {
 	mu   sync.Mutex
-	open []session // oldest first
+	open []login // oldest first
 }
 
 // start returns a new session's token. If there is no room, the user's oldest session ends, or else the oldest of all.
@@ -51,22 +51,22 @@ func (all *sessions) start(user *auth.User, now time.Time) string {
 		all.open = slices.Delete(all.open, 0, 1)
 	}
 	token := rand.Text()
-	all.open = append(all.open, session{sha256.Sum256([]byte(token)), user.Name, user.Password, now.Add(sessionLife)})
+	all.open = append(all.open, login{sha256.Sum256([]byte(token)), user.Name, user.Password, now.Add(sessionLife)})
 	return token
 }
 
-func hasToken(token string) func(session) bool {
+func hasToken(token string) func(login) bool {
 	digest := sha256.Sum256([]byte(token))
-	return func(s session) bool { return s.digest == digest }
+	return func(s login) bool { return s.digest == digest }
 }
 
-func (all *sessions) find(token string, now time.Time) (session, bool) {
+func (all *sessions) find(token string, now time.Time) (login, bool) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if i := slices.IndexFunc(all.open, hasToken(token)); i >= 0 && now.Before(all.open[i].ends) {
 		return all.open[i], true
 	}
-	return session{}, false
+	return login{}, false
 }
 
 func (all *sessions) end(token string) {
