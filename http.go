@@ -6,10 +6,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/console"
 	"github.com/leveretmq/leveret/internal/metrics"
+	"github.com/leveretmq/leveret/netpoll"
 )
 
 const httpIdleTimeout = 2 * time.Minute
@@ -24,17 +28,34 @@ func (s *Server) serveHTTP() error {
 	scrapes := metrics.Handler(metrics.Options{
 		Broker: s.broker, Commits: s.commits, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
 	})
-	api := http.NewServeMux()
-	api.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	options := admin.Options{
+		Broker: s.broker, Logger: c.Logger, Version: Version, DataDir: c.DataDir, Listeners: s.describeListeners(),
+		Metrics: scrapes, Console: console.Handler(), Commits: s.commits.Totals, Shovels: s.shovels,
+	}
+	if c.TLSCert != "" {
+		options.CertificateExpiry = func() time.Time { return s.certificates.http.Load().Certificates[0].Leaf.NotAfter }
+	}
+	api := admin.New(options)
+	s.onStop(api.Close)
 
-	public := s.listeners[HTTP]
+	public := slices.Clone(s.listeners[HTTP])
 	for _, l := range s.listeners[HTTPS] {
 		public = append(public, tls.NewListener(l, following(&s.certificates.http)))
 	}
-	s.serveRequests(public, api)
-	s.serveRequests(s.listeners[control], api)
+	s.serveRequests(public, api.Handler())
+	s.serveRequests(s.listeners[control], api.OperatorHandler())
 	s.serveRequests(s.listeners[Metrics], scrapes)
 	return nil
+}
+
+func (s *Server) describeListeners() (listeners []admin.Listener) {
+	rabbitNames := map[Protocol]string{AMQP: "amqp", AMQPS: "amqp/ssl", HTTP: "http", HTTPS: "https", Metrics: "http/prometheus"}
+	for _, protocol := range Protocols() {
+		for _, address := range s.Addresses(protocol) {
+			listeners = append(listeners, admin.Listener{Protocol: rabbitNames[protocol], Address: address})
+		}
+	}
+	return listeners
 }
 
 func (s *Server) serveRequests(listeners []net.Listener, handler http.Handler) {
@@ -48,10 +69,13 @@ func (s *Server) serveRequests(listeners []net.Listener, handler http.Handler) {
 		IdleTimeout:       httpIdleTimeout,
 		ErrorLog:          slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ConnState: func(_ net.Conn, state http.ConnState) {
+		ConnState: func(c net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
 				connections.Add(1)
+				if netpoll.Starves(c) {
+					_ = c.Close()
+				}
 			case http.StateClosed, http.StateHijacked:
 				connections.Done()
 			}

@@ -80,15 +80,24 @@ func (l *Lane) search(seq uint64) (int, bool) {
 
 // find returns the block of a live entry, or nil. It leaves the block's index in hint.
 func (l *Lane) find(seq uint64) *block {
-	if i, found := l.search(seq); found && l.blocks[i].live&bit(seq) != 0 {
-		return &l.blocks[i]
+	if l.hint >= len(l.blocks) || l.blocks[l.hint].first != seq&^(PageEntries-1) {
+		if _, found := l.search(seq); !found {
+			return nil
+		}
+	}
+	if b := &l.blocks[l.hint]; b.live&bit(seq) != 0 {
+		return b
 	}
 	return nil
 }
 
 // Put adds a ready entry, whose number is not live. The caller has reserved a page for it.
 func (l *Lane) Put(seq uint64, e Entry) {
-	i, found := l.search(seq)
+	i := len(l.blocks) - 1
+	found := i >= 0 && l.blocks[i].first == seq&^(PageEntries-1)
+	if !found {
+		i, found = l.search(seq)
+	}
 	if !found {
 		l.blocks = slices.Insert(l.blocks, i, block{first: seq &^ (PageEntries - 1)})
 		l.dead++

@@ -76,6 +76,24 @@ func (c *Conn) Wake() {
 	}
 }
 
+// WakeNow is Wake, but if the connection's loop is asleep the handler is called here and now. For
+// a little work that is much cheaper than waking a thread. The caller must hold nothing that the
+// handler may need.
+func (c *Conn) WakeNow() {
+	l := c.loop
+	if l.stopRequested.Load() || !l.mu.TryLock() {
+		c.Wake()
+		return
+	}
+	defer l.mu.Unlock()
+	if c.state == serving {
+		c.turn(signalWake)
+	}
+	if l.stopRequested.Load() {
+		l.mailbox.ring() // it may be waiting for this connection to end
+	}
+}
+
 // WakeAfter calls Wake after d, in place of any earlier WakeAfter.
 func (c *Conn) WakeAfter(d time.Duration) {
 	switch {

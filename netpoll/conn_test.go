@@ -37,6 +37,7 @@ func TestContract(t *testing.T) {
 		"CloseGivesUpOnPeerThatNeverReads":   closeGivesUpOnPeerThatNeverReads,
 		"PanicClosesOneConnection":           panicClosesOneConnection,
 		"WakesInOneRoundMerge":               wakesInOneRoundMerge,
+		"WakeNowBorrowsASleepingLoop":        wakeNowBorrowsASleepingLoop,
 		"NoWakeIsLost":                       noWakeIsLost,
 		"WakeAfterReplacesTheTimer":          wakeAfterReplacesTheTimer,
 		"SelfWakingConnectionStarvesNoOther": selfWakingConnectionStarvesNoOther,
@@ -358,7 +359,7 @@ func staleEventsAreHarmless(f *fixture) {
 	reader, reading := f.connect(echo)
 	_, sender := f.connect(script{wake: func(c *Conn) {
 		for _, a := range []*actor{paused, reading} {
-			_ = c.loop.dispatch(int(a.conn.socket), unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLERR|unix.EPOLLHUP|unix.EPOLLRDHUP, 0)
+			c.loop.handle(int(a.conn.socket), unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLERR|unix.EPOLLHUP|unix.EPOLLRDHUP)
 		}
 		c.Close()
 	}})
@@ -396,5 +397,25 @@ func TestBufferMovesLinearlyManyBytes(t *testing.T) {
 	}
 	if moved > 5*size {
 		t.Errorf("moved %d bytes to queue %d", moved, size)
+	}
+}
+
+func wakeNowBorrowsASleepingLoop(f *fixture) {
+	var wakes atomic.Int64
+	client, a := f.connect(script{wake: func(c *Conn) {
+		wakes.Add(1)
+		send(c, []byte{'w'})
+	}})
+	// While the loop is awake the call goes through the mailbox, so it may take a few tries.
+	for inline, tries := false, 0; !inline; tries++ {
+		if tries == 1000 {
+			f.Fatal("WakeNow never ran the handler itself")
+		}
+		before := wakes.Load()
+		a.conn.WakeNow()
+		inline = wakes.Load() > before
+		if _, err := io.ReadFull(client, make([]byte, 1)); err != nil {
+			f.Fatal(err)
+		}
 	}
 }

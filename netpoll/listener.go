@@ -2,8 +2,10 @@ package netpoll
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"syscall"
 	"time"
@@ -11,7 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const acceptPause = 50 * time.Millisecond
+const (
+	acceptPause = 50 * time.Millisecond
+	// spareDescriptors are left to the rest of the process, which must go on opening files.
+	spareDescriptors = 32
+)
 
 // Serve accepts connections until l or the server is closed, and then returns
 // nil. It calls open on each connection's loop; open may use the connection as
@@ -60,7 +66,10 @@ func (s *Server) admit(l net.Listener, socket net.Conn, open func(*Conn) Handler
 		return nil
 	}
 	err := s.outlastShortage(l, func() (err error) {
-		c.socket, err = duplicate(socket)
+		if c.socket, err = duplicate(socket); err == nil && descriptorsAbove(int(c.socket)) < spareDescriptors {
+			c.socket.close()
+			return unix.EMFILE
+		}
 		return err
 	})
 	if err != nil {
@@ -70,6 +79,23 @@ func (s *Server) admit(l net.Listener, socket net.Conn, open func(*Conn) Handler
 	}
 	start(c, socket)
 	return nil
+}
+
+// descriptorsAbove counts what the limit leaves after a new descriptor, which is always the lowest free one.
+func descriptorsAbove(fd int) int {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it fails only for a bad argument
+	return int(min(limit.Cur, math.MaxInt32)) - fd - 1
+}
+
+// Starves reports whether a socket that was just accepted elsewhere has taken one of the last few
+// descriptors, and should be closed. It allows more than Serve does, so that an operator can still get in.
+func Starves(accepted net.Conn) (starves bool) {
+	if secured, ok := accepted.(*tls.Conn); ok {
+		accepted = secured.NetConn()
+	}
+	_ = control(accepted, func(fd uintptr) { starves = descriptorsAbove(int(fd)) < spareDescriptors/2 })
+	return starves
 }
 
 // outlastShortage repeats try for as long as it lacks descriptors or kernel memory and l is open.

@@ -3,6 +3,7 @@ package netpoll
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,9 @@ type loop struct {
 	stopRequested atomic.Bool
 	trimRequested atomic.Bool
 
-	// Owned by the loop's goroutine.
+	// mu is held by whoever serves the loop's connections: its goroutine, or one in WakeNow.
+	// It guards the rest, and the connections.
+	mu         sync.Mutex
 	poller     *gnetpoll.Poller
 	conns      []*Conn // by descriptor
 	input      []byte  // every connection reads into it
@@ -51,6 +54,7 @@ func newLoop(options *Options) (*loop, error) {
 
 func (l *loop) run() error {
 	err := l.poller.Polling(l.dispatch)
+	l.mu.Lock() // for good
 	if errors.Is(err, gneterrors.ErrEngineShutdown) {
 		return l.close()
 	}
@@ -60,11 +64,9 @@ func (l *loop) run() error {
 }
 
 func (l *loop) dispatch(fd int, events gnetpoll.IOEvent, _ gnetpoll.IOFlags) error {
-	if fd == l.mailbox.bell {
-		l.answerBell()
-	} else if c := l.conns[fd]; c != nil {
-		c.notice(events)
-	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.handle(fd, events)
 	if l.spare.bytes > spareBytes && l.trimTimer == nil {
 		l.trimTimer = time.AfterFunc(trimDelay, l.requestTrim)
 	}
@@ -72,6 +74,14 @@ func (l *loop) dispatch(fd int, events gnetpoll.IOEvent, _ gnetpoll.IOFlags) err
 		return gneterrors.ErrEngineShutdown
 	}
 	return nil
+}
+
+func (l *loop) handle(fd int, events gnetpoll.IOEvent) {
+	if fd == l.mailbox.bell {
+		l.answerBell()
+	} else if c := l.conns[fd]; c != nil {
+		c.notice(events)
+	}
 }
 
 func (l *loop) answerBell() {

@@ -37,6 +37,8 @@ func (c *Conn) flush() {
 	}
 	if len(c.out.data) == 0 || c.writeErr != nil {
 		c.out.drop(&c.loop.spare)
+	} else {
+		c.out.shrink(&c.loop.spare) // it was lent the largest array, and may now keep it for long
 	}
 	if c.awaitsRoom && !c.Full() && c.writeErr == nil {
 		c.awaitsRoom = false

@@ -3,10 +3,10 @@
 //
 // # Concurrency
 //
-// A connection belongs to one loop for life. That loop's goroutine makes every
-// call to its [Handler] and owns its state, so a handler needs no lock and must
-// not block. Other goroutines reach a connection only through [Conn.Wake],
-// which puts it in the loop's mailbox.
+// A connection belongs to one loop for life. Every call to its [Handler] is made
+// under that loop's lock, so a handler needs no lock of its own and must not
+// block. Other goroutines reach a connection through [Conn.Wake], which puts it
+// in the loop's mailbox, or [Conn.WakeNow], which borrows the loop while it sleeps.
 //
 // A socket is registered once, edge-triggered, so pausing and stalling are
 // flags rather than system calls. A connection gets one read a turn; if it has

@@ -9,18 +9,26 @@ import (
 // lazySyncDelay is how long a batch that nobody waits for may stay unsynced.
 const lazySyncDelay = 100 * time.Millisecond
 
-// A Waker is told that something it waits for has happened. Wake must not block.
+// A Waker is told that something it waits for has happened. Wake must not block. Wakers are compared with ==.
 type Waker interface{ Wake() }
+
+// A Runner is a Waker that can also do its work on the caller's goroutine, which spares a thread
+// its wake-up. The caller of WakeNow holds no lock.
+type Runner interface {
+	Waker
+	WakeNow()
+}
 
 // commit is the group commit. There is no timer: whatever arrives during one sync is the next batch.
 type commit struct {
 	synced atomic.Uint64 // a Position
-	wanted chan struct{}
+	wanted bell
 
 	mu      sync.Mutex
 	waiters []waiter
 
-	// Owned by the goroutine that syncs.
+	syncing     sync.Mutex    // held during each sync; guards the rest
+	typical     time.Duration // a moving average of how long one takes
 	syncedBytes int64
 	smallRun    int // how many commits in a row were small
 }
@@ -45,7 +53,7 @@ func (l *Log) Notify(until Position, waker Waker) {
 	if done {
 		waker.Wake()
 	} else {
-		signal(c.wanted)
+		c.wanted.ring()
 	}
 }
 
@@ -64,21 +72,51 @@ func (l *Log) Await(until Position) error {
 	return l.Err()
 }
 
-func (l *Log) runCommits() {
-	for l.Err() == nil {
-		<-l.commit.wanted
-		if err := l.sync(); err != nil {
-			_ = l.Fail(err)
+// maxSyncHere is the longest that syncs may be taking for SyncHere to make one.
+const maxSyncHere = 500 * time.Microsecond
+
+// SyncHere is Notify for a caller with nothing else to do. If the disk is fast and idle, it syncs
+// on the caller's goroutine, which spares waking one thread for the sync and another for its result.
+func (l *Log) SyncHere(until Position, waker Waker) {
+	if c := &l.commit; c.syncing.TryLock() {
+		var due []Waker
+		if c.typical <= maxSyncHere {
+			due = l.commitLocked(nil)
 		}
+		c.syncing.Unlock()
+		for _, other := range due {
+			other.Wake()
+		}
+	}
+	l.Notify(until, waker)
+}
+
+func (l *Log) runCommits() {
+	var due []Waker
+	for c := &l.commit; l.Err() == nil; {
+		c.wanted.wait()
+		c.syncing.Lock()
+		due = l.commitLocked(due[:0])
+		c.syncing.Unlock()
+		wakeAll(due)
 	}
 }
 
+// commitLocked syncs, and appends the waiters that are then due.
+func (l *Log) commitLocked(due []Waker) []Waker {
+	if err := l.sync(); err != nil {
+		_ = l.Fail(err)
+	}
+	return l.takeDue(due)
+}
+
 func (l *Log) sync() error {
-	l.mu.Lock()
+	// Not under mu, which a writer holds for the length of its write.
+	l.listMu.Lock()
 	end, written, tail, full := l.End(), l.Written(), l.tail, l.unsynced
 	l.unsynced = nil
-	l.mu.Unlock()
-	if err := l.Err(); err != nil || end <= l.Synced() {
+	l.listMu.Unlock()
+	if err := l.Err(); err != nil || end <= l.Synced() && len(full) == 0 {
 		return err
 	}
 
@@ -93,32 +131,49 @@ func (l *Log) sync() error {
 		return err
 	}
 	l.commit.synced.Store(uint64(end))
-	l.wakeWaiters()
+	took := time.Since(began)
+	l.commit.typical += (took - l.commit.typical) / 8
 
 	bytes := written - l.commit.syncedBytes
 	l.commit.syncedBytes = written
 	l.adaptSupply(tail, bytes)
 	if l.options.OnSync != nil {
-		l.options.OnSync(bytes, time.Since(began))
+		l.options.OnSync(bytes, took)
 	}
 	return nil
 }
 
-func (l *Log) wakeWaiters() {
+// wakeAll runs a lone waiter here. Several would hold up the next sync, and are left to their own threads.
+func wakeAll(wakers []Waker) {
+	defer clear(wakers)
+	if len(wakers) == 1 {
+		if runner, ok := wakers[0].(Runner); ok {
+			runner.WakeNow()
+			return
+		}
+	}
+	for _, waker := range wakers {
+		waker.Wake()
+	}
+}
+
+// takeDue appends the waiters whose wait is over.
+func (l *Log) takeDue(due []Waker) []Waker {
 	c := &l.commit
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	synced, failed := l.Synced(), l.Err() != nil
 	waiting := c.waiters[:0]
 	for _, w := range c.waiters {
-		if w.until <= synced || failed {
-			w.waker.Wake()
-		} else {
+		if w.until > synced && !failed {
 			waiting = append(waiting, w)
+		} else if len(due) == 0 || due[len(due)-1] != w.waker {
+			due = append(due, w.waker)
 		}
 	}
 	clear(c.waiters[len(waiting):])
 	c.waiters = waiting
+	return due
 }
 
 // syncLater sees to it that the last batch is synced even if nobody asks. The caller holds mu.
@@ -139,7 +194,7 @@ func (l *Log) onLazyTimer() {
 	defer l.mu.Unlock()
 	l.lazySet = false
 	if l.Err() == nil && l.dataEnd > l.Synced() {
-		signal(l.commit.wanted)
+		l.commit.wanted.ring()
 		l.syncLater()
 		return
 	}

@@ -131,15 +131,23 @@ func parseBatchHeader(b []byte, at Position, salt uint32) (batchHeader, bool) {
 
 // parseRecord returns the payload of the record at the start of b, if its checksum holds.
 func parseRecord(b []byte, salt uint32) (payload []byte, sum uint32, ok bool) {
-	if len(b) < RecordHeaderBytes {
+	if payload, ok = frameRecord(b); !ok {
 		return nil, 0, false
 	}
-	length, sum := int(le.Uint32(b)), le.Uint32(b[4:])
-	if length == 0 || length > len(b)-RecordHeaderBytes {
-		return nil, 0, false
-	}
-	payload = b[RecordHeaderBytes : RecordHeaderBytes+length : RecordHeaderBytes+length]
+	sum = le.Uint32(b[4:])
 	return payload, sum, crc32.Update(salt, castagnoli, payload) == sum
+}
+
+// frameRecord is parseRecord without the checksum.
+func frameRecord(b []byte) (payload []byte, ok bool) {
+	if len(b) < RecordHeaderBytes {
+		return nil, false
+	}
+	end := RecordHeaderBytes + int(le.Uint32(b))
+	if end == RecordHeaderBytes || end > len(b) {
+		return nil, false
+	}
+	return b[RecordHeaderBytes:end:end], true
 }
 
 func foldDigest(digest, sum uint32) uint32 { return (digest^sum)*0x9E3779B1 + 1 }

@@ -58,16 +58,16 @@ type Log struct {
 
 	listMu   sync.Mutex                 // serialises changes to segments
 	segments atomic.Pointer[[]*segment] // by number; copied on write
+	unsynced []*segment                 // full segments that are still open because they wait for a sync; guarded by listMu
 	failure  atomic.Pointer[error]
 	written  atomic.Int64
 	end      atomic.Uint64 // a Position; changed under mu
 
-	mu       sync.Mutex
-	tail     *segment   // nil until the first append to an empty log
-	unsynced []*segment // full segments that are still open because they wait for a sync
-	dataEnd  Position   // the end of the last batch that holds records
-	lazy     *time.Timer
-	lazySet  bool
+	mu      sync.Mutex
+	tail    *segment // nil until the first append to an empty log; changed under listMu too
+	dataEnd Position // the end of the last batch that holds records
+	lazy    *time.Timer
+	lazySet bool
 
 	found  extent
 	strays []*segment // files found by Open that are not part of the log, until Recover recycles them
@@ -96,7 +96,9 @@ func (l *Log) Err() error {
 // Fail stops the log as a failed sync of its own would, and returns [Log.Err].
 func (l *Log) Fail(err error) error {
 	l.failure.CompareAndSwap(nil, &err)
-	l.wakeWaiters()
+	for _, waker := range l.takeDue(nil) {
+		waker.Wake()
+	}
 	return l.Err()
 }
 
@@ -180,15 +182,18 @@ func (l *Log) roll(size int) error {
 		if err := l.write(marker[:], batchHeader{flags: flagEnd, digest: uint32(next.number)}); err != nil {
 			return errors.Join(err, next.close())
 		}
-		if l.options.Volatile {
-			full.closeFile()
-		} else {
+	}
+	l.editList(func(list []*segment) []*segment {
+		if full != nil && !l.options.Volatile {
 			l.unsynced = append(l.unsynced, full)
 		}
-	}
-	l.editList(func(list []*segment) []*segment { return append(list, next) })
-	l.tail = next
+		l.tail = next
+		return append(list, next)
+	})
 	l.end.Store(uint64(position(next.number, firstBatchAt)))
+	if full != nil && l.options.Volatile {
+		full.closeFile()
+	}
 	if full != nil && l.options.OnRoll != nil {
 		l.options.OnRoll()
 	}
@@ -209,7 +214,7 @@ func (l *Log) Close() error {
 	_ = l.Fail(ErrClosed)
 	l.mu.Unlock()
 	close(l.stop)
-	signal(l.commit.wanted)
+	l.commit.wanted.ring()
 	l.workers.Wait()
 
 	if next := l.supply.next.Swap(nil); next != nil {

@@ -20,7 +20,6 @@ func Open(dir disk.Dir, options Options) (*Log, error) {
 	}
 	l := &Log{dir: dir, options: options, stop: make(chan struct{})}
 	l.supply.wanted = make(chan struct{}, 1)
-	l.commit.wanted = make(chan struct{}, 1)
 	l.segments.Store(new([]*segment))
 	var salt [4]byte
 	rand.Read(salt[:])

@@ -35,8 +35,20 @@ func (r *Reader) Bytes(at Position, length int) []byte {
 // Read returns the payload of the record at a position, or false if its checksum does not hold.
 // The payload aliases the mapping and is valid until its segment is retired.
 func (r *Reader) Read(at Position) ([]byte, bool) {
+	if s := r.segment(at); s != nil && r.log.justWritten(at) {
+		return frameRecord(s.data[min(at.Offset(), len(s.data)):])
+	}
 	payload, _, ok := parseRecord(r.Bytes(at, lengthMask), r.log.salt)
 	return payload, ok
+}
+
+// justWritten reports whether a record can only be in the page cache as it was written, and so needs no check.
+func (l *Log) justWritten(at Position) bool {
+	if l.options.Volatile {
+		return at.Segment() == l.End().Segment()
+	}
+	synced := l.Synced()
+	return synced != 0 && at >= synced
 }
 
 // Cold reports whether reading about length bytes from at would wait for the disk.

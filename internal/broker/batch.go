@@ -30,6 +30,7 @@ type batch struct {
 
 	staged      []staged
 	stagedBytes int
+	turnBytes   int     // staged since the batch was taken
 	targets     []int32 // indexes of touched, for each staged message in turn
 	touched     []touch
 	touchIndex  map[*Queue]int32 // of all but the first of touched
@@ -97,7 +98,7 @@ func newBatch(b *Broker) *batch {
 
 func (b *Broker) takeBatch(client *Client, slotHint *int) *batch {
 	w := b.batches.take(b, slotHint)
-	w.client, w.now = client, b.clock.now()
+	w.client, w.now, w.turnBytes = client, b.clock.now(), 0
 	// A failing disk shows as a fault on a mapping, and must cost one connection, not the process.
 	w.faultsPanics = debug.SetPanicOnFault(true)
 	return w
@@ -193,7 +194,8 @@ func (b *batch) stage(m *store.Message, priority uint8, queues []*Queue, confirm
 	b.staged = append(b.staged, staged{})
 	s := &b.staged[len(b.staged)-1]
 	s.Message, s.priority, s.targetsEnd, s.confirms = *m, priority, int32(len(b.targets)), confirms
-	b.stagedBytes += len(m.Body) + len(m.Properties) + bytesPerTarget*len(queues)
+	size := len(m.Body) + len(m.Properties) + bytesPerTarget*len(queues)
+	b.stagedBytes, b.turnBytes = b.stagedBytes+size, b.turnBytes+size
 }
 
 const bytesPerTarget = 16
@@ -228,12 +230,7 @@ func (b *batch) flush() {
 	for len(b.deaths) > 0 {
 		b.commitDeaths()
 	}
-	// Consumers are woken before the acks are logged, which nobody waits for.
-	for _, c := range b.wakes {
-		c.waker.Wake()
-	}
-	clear(b.wakes)
-	b.wakes = b.wakes[:0]
+	b.wakeClients()
 	if b.writer.Pending() {
 		_, _ = b.writer.Commit() // if the log has no room for acks, the next checkpoint records them
 	}
@@ -252,4 +249,21 @@ func (b *batch) finishCommit() {
 	if cap(b.arena) > 4*maxStagedBytes {
 		b.arena = nil
 	}
+}
+
+// maxLightBytes is the most that a turn can publish and still deliver on its own thread.
+const maxLightBytes = 4 << 10
+
+// wakeClients wakes those with something to send. After a light turn with one such client, that is
+// left to Client.End, which may do its work itself.
+func (b *batch) wakeClients() {
+	for _, c := range b.wakes {
+		if runner, ok := c.waker.(store.Runner); ok && b.client != nil && b.client.identity.Peer != nil && b.client.next == nil && len(b.wakes) == 1 && b.turnBytes <= maxLightBytes {
+			b.client.next = runner
+		} else {
+			c.waker.Wake()
+		}
+	}
+	clear(b.wakes)
+	b.wakes = b.wakes[:0]
 }

@@ -67,8 +67,11 @@ type Client struct {
 	mu         sync.Mutex // held from Begin to End, so that monitoring can look in between
 	batch      *batch
 	batchSlot  int
+	next       store.Runner   // another client that this turn has given something to send
+	syncTo     store.Position // how far this turn's publishes need the log synced
 	channels   map[uint16]*Channel
 	confirming []*Channel
+	solo       soloRun
 	reviewed   *access     // what the consumers were last checked against
 	sending    []*Consumer // those with something to send, in turn
 	willSend   bool
@@ -168,10 +171,25 @@ func (c *Client) Begin() {
 
 // End flushes the turn's work.
 func (c *Client) End() {
+	next, syncTo, alone := c.endTurn()
+	// The delivery goes first: asking for the sync wakes a thread, which takes longer.
+	if next != nil {
+		next.WakeNow()
+	}
+	if alone {
+		c.broker.store.SyncHere(syncTo, c.waker)
+	} else if syncTo != 0 {
+		c.broker.store.Notify(syncTo, c.waker)
+	}
+}
+
+func (c *Client) endTurn() (next store.Runner, syncTo store.Position, alone bool) {
 	defer c.mu.Unlock()
-	b := c.batch
-	c.batch, c.willSend = nil, false
-	b.release()
+	c.willSend = false
+	c.batch.release()
+	c.batch = nil
+	next, syncTo, c.next, c.syncTo = c.next, c.syncTo, nil, 0
+	return next, syncTo, syncTo != 0 && c.publishesAlone()
 }
 
 // Now returns the time at which the turn began, in Unix milliseconds.

@@ -87,7 +87,34 @@ func (ch *Channel) sendConfirms() {
 	for _, run := range c.runs {
 		if run.at > c.requested {
 			c.requested = run.at
-			log.Notify(run.at, ch.client.waker)
+			ch.client.syncTo = max(ch.client.syncTo, run.at)
 		}
 	}
+}
+
+// soloRun is how long a client has published one message at a time, with nothing else going on.
+type soloRun struct {
+	length  int
+	traffic uint64 // the broker's, at the last publish
+}
+
+// publishesAlone is asked after each turn that published. It reports whether the client has long
+// been the broker's only work and waits for each confirm, so that its loop may as well do the sync.
+func (c *Client) publishesAlone() bool {
+	const (
+		longRun         = 256
+		trafficOfOneMsg = 3 // the publish, its delivery, and one that came late
+	)
+	var traffic, unconfirmed uint64
+	for _, counter := range [...]Counter{Published, Delivered, DeliveredNoAck, Got, GotNoAck, GotEmpty} {
+		traffic += c.broker.totals[counter].Load()
+	}
+	for _, ch := range c.confirming {
+		unconfirmed += ch.confirms.written - ch.confirms.confirmed
+	}
+	if c.solo.length++; unconfirmed != 1 || traffic-c.solo.traffic > trafficOfOneMsg {
+		c.solo.length = 0
+	}
+	c.solo.traffic = traffic
+	return c.solo.length >= longRun
 }

@@ -12,8 +12,9 @@ import (
 const (
 	// sendQuantumBytes is how much one consumer sends before the next has its turn, and so about
 	// how long a queue's lock is held.
-	sendQuantumBytes = 64 << 10
-	frameGuessBytes  = 64
+	sendQuantumBytes  = 64 << 10
+	tightQuantumBytes = 4 << 10
+	frameGuessBytes   = 64
 	// maxQuantaPerSend ends a Send that reads much and writes little, as a stream's filter can.
 	maxQuantaPerSend = 256
 	// A body over largeBodyBytes is sent only when memory allows.
@@ -157,7 +158,11 @@ func (c *Consumer) send(b *batch) sendResult {
 		return sendCancel
 	}
 	result, delivered := sendDone, uint64(0)
-	for budget := sendQuantumBytes; c.sent < len(c.inbox); {
+	budget := sendQuantumBytes
+	if b.broker.memory.Tight() {
+		budget = tightQuantumBytes
+	}
+	for c.sent < len(c.inbox) {
 		a := c.inbox[c.sent]
 		if budget <= 0 {
 			result = sendMore
@@ -267,7 +272,7 @@ func (ch *Channel) Get(queue string, noAck bool) (bool, error) {
 	}
 	if q.singleActive && q.queueType != classic {
 		return false, proto.Errorf(proto.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+
-			"are not supported by %s queues with single active consumer", q.label, q.queueType)
+			`are not supported by <<"%s">> queues with single active consumer`, q.label, q.queueType)
 	}
 	if !noAck && !ch.unacked.makeRoom() {
 		return false, errMemory("another unacknowledged delivery")

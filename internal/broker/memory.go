@@ -18,6 +18,10 @@ func (m *Memory) Reserve(n int) bool {
 	return true
 }
 
+// Tight reports whether half the limit is used. Deliveries then slow down, which keeps the other
+// half for publishers, who can only be refused.
+func (m *Memory) Tight() bool { return m.limit > 0 && m.used.Load() > m.limit/2 }
+
 // Charge counts n bytes that are already in use, or gives back -n.
 func (m *Memory) Charge(n int) { m.used.Add(int64(n)) }
 

@@ -92,6 +92,8 @@ type Session struct {
 	paused        bool
 	blocked       bool // it has publishes that wait for the disk alarm to end
 	outputBytes   int  // how much of the pending output is charged to the broker's memory
+	inputBytes    int  // the same for a frame that has not all arrived
+	throttled     bool // deliveries stopped early in this turn, for want of memory
 	assembling    int  // how many channels are in the middle of a message
 	timers        timers
 }
@@ -109,7 +111,10 @@ func (s *Session) Receive(data []byte) (consumed int) {
 		consumed = s.receiveHandshake(data)
 	}
 	if s.state == running {
-		s.turn(func() { consumed += s.receiveFrames(data[consumed:]) })
+		s.turn(func() {
+			consumed += s.receiveFrames(data[consumed:])
+			s.chargeInput(len(data) - consumed)
+		})
 	}
 	if s.state == closing {
 		consumed += s.receiveWhileClosing(data[consumed:])
@@ -156,9 +161,13 @@ func (s *Session) turn(work func()) {
 		s.fail(nil, proto.IDBasicPublish, err)
 		return
 	}
+	s.throttled = false
 	retry := c.Send()
+	if s.throttled && !s.conn.Stalled() {
+		s.conn.Wake() // the connection tells only of a Full output's draining
+	}
 	s.chargeOutput()
-	s.setTimer(retry)
+	s.setTimer(retry || s.throttled)
 }
 
 // Closed gives back everything that the connection held.
@@ -187,8 +196,8 @@ func (s *Session) release() {
 	for _, ch := range s.channels {
 		s.dropAssembly(ch)
 	}
-	s.memory().Charge(-s.deferredBytes - s.outputBytes)
-	s.channels, s.last, s.waiting, s.deferredBytes, s.outputBytes = nil, nil, nil, 0, 0
+	s.memory().Charge(-s.deferredBytes - s.outputBytes - s.inputBytes)
+	s.channels, s.last, s.waiting, s.deferredBytes, s.outputBytes, s.inputBytes = nil, nil, nil, 0, 0, 0
 }
 
 func (s *Session) memory() *broker.Memory { return s.options.Broker.Memory() }

@@ -43,7 +43,7 @@ func (s *Session) setTimer(retry bool) {
 			t.beatAt = now + t.beatEvery
 		}
 	}
-	if t.checkAt == 0 && (t.delivered || s.paused || s.assembling > 0 || s.outputBytes > 0) {
+	if t.checkAt == 0 && (t.delivered || s.paused || s.holdsMemory()) {
 		t.checkAt = now + checkEvery
 	}
 	next := t.beatAt
@@ -109,7 +109,7 @@ func (s *Session) check() {
 
 	traffic := s.conn.BytesIn() + s.conn.BytesOut()
 	const heartbeatNoise = 1024
-	if t.stalled++; traffic-t.traffic > heartbeatNoise || s.paused || s.assembling == 0 && s.outputBytes == 0 {
+	if t.stalled++; traffic-t.traffic > heartbeatNoise || s.paused || !s.holdsMemory() {
 		t.stalled = 0
 	}
 	t.traffic = traffic

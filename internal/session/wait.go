@@ -184,15 +184,3 @@ func (s *Session) startLateAssembly(ch *channel, f proto.Frame) {
 	_ = m.Parse(args) // publish has just done so
 	s.startAssembly(ch, &broker.Publication{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Mandatory: m.Mandatory})
 }
-
-// chargeOutput counts a large pending output against the broker's memory.
-func (s *Session) chargeOutput() {
-	pending := 0
-	if s.conn.Full() {
-		pending = len(s.conn.Output())
-	}
-	if pending != s.outputBytes {
-		s.memory().Charge(pending - s.outputBytes)
-		s.outputBytes = pending
-	}
-}

@@ -82,6 +82,9 @@ func appendMessage(dst []byte, m *Message, places []byte) []byte {
 }
 
 func appendSized(dst, b []byte) []byte {
+	if len(b) == 0 {
+		return append(dst, 0)
+	}
 	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
 }
 
@@ -164,7 +167,16 @@ func (d *decoder) bytes(n uint64) []byte {
 	return d.data[start:d.at:d.at]
 }
 
-func (d *decoder) sized() []byte { return d.bytes(d.number()) }
+func (d *decoder) sized() []byte {
+	// Nearly every field is short enough for a length of one byte.
+	if start := d.at + 1; start <= len(d.data) {
+		if n := d.data[d.at]; n < 0x80 && start+int(n) <= len(d.data) {
+			d.at = start + int(n)
+			return d.data[start:d.at:d.at]
+		}
+	}
+	return d.bytes(d.number())
+}
 
 func (d *decoder) place() place {
 	queueID, priority, seq := d.number(), d.bytes(1), d.number()

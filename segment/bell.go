@@ -1,0 +1,35 @@
+package segment
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// bell wakes one goroutine that waits in the kernel. A channel would wake it through Go's scheduler,
+// which first wakes a thread to look for it, and that takes about as long as the sync it is wanted for.
+type bell struct{ state uint32 }
+
+const (
+	bellQuiet = iota
+	bellRung
+	bellAwaited
+
+	futexWaitPrivate = 128
+	futexWakePrivate = 129
+)
+
+func (b *bell) ring() {
+	if atomic.SwapUint32(&b.state, bellRung) == bellAwaited {
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.state)), futexWakePrivate, 1)
+	}
+}
+
+// wait returns when the bell has been rung since the last wait.
+func (b *bell) wait() {
+	for !atomic.CompareAndSwapUint32(&b.state, bellRung, bellQuiet) {
+		atomic.CompareAndSwapUint32(&b.state, bellQuiet, bellAwaited)
+		_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.state)), futexWaitPrivate, bellAwaited, 0, 0, 0)
+	}
+}
