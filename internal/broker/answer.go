@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -55,12 +58,15 @@ func (ch *Channel) Answer(tag uint64, multiple bool, verdict Verdict) error {
 func (ch *Channel) Recover() {
 	b := ch.client.batch
 	b.flush()
-	b.answers = ch.unacked.takeUpTo(b.answers, ch.lastTag, Requeue)
+	b.answers, b.answersMove = ch.unacked.takeUpTo(b.answers, ch.lastTag, Requeue), true
 	b.flush()
 }
 
 // applyAnswers locks each queue once for a run of answers.
 func (b *batch) applyAnswers() {
+	if b.answersMove { // a queue must have all its messages back before it hands out the first
+		slices.SortStableFunc(b.answers, func(x, y answer) int { return cmp.Compare(x.consumer.queue.stored.ID(), y.consumer.queue.stored.ID()) })
+	}
 	for rest := b.answers; len(rest) > 0; {
 		rest = rest[0].consumer.queue.applyAnswers(b, rest)
 	}
@@ -93,8 +99,13 @@ func (q *Queue) applyAnswers(b *batch, answers []answer) (rest []answer) {
 		case a.verdict == Reject:
 			q.discard(b, a.ref, reasonRejected)
 		}
-		a.consumer.release()
-		a.consumer.resume()
+		if a.consumer.release(); !a.consumer.shared { // shared room is the channel's, which offers it in turn
+			a.consumer.resume()
+		}
+	}
+	if b.answersMove && q.queueType == classic && !q.deleted && q.settings.Load().overflow == dropHead {
+		t := q.newTurn(b)
+		t.dropOverflow() // what has come back counts towards the limit before anyone can take it
 	}
 	q.advance(b)
 	return answers

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/leveretmq/leveret/proto"
 )
@@ -61,7 +62,6 @@ var queueRules = []rule{
 	{name: "x-quorum-initial-group-size", types: quorum, check: both(isCount, isNotZero), declareOnly: true},
 	{name: "x-max-age", types: stream, check: isAge},
 	{name: "x-stream-max-segment-size-bytes", types: stream, check: isCount},
-	{name: "x-stream-filter-size-bytes", types: stream, check: isCount},
 	{name: "x-initial-cluster-size", types: stream, check: both(isCount, isNotZero)},
 	{name: "x-queue-leader-locator", types: anyType, check: oneOf("invalid_queue_locator_arg", "client-local", "balanced", "random", "least-leaders")},
 	{name: "x-delivery-limit", types: classic | quorum, check: isInteger},
@@ -73,6 +73,13 @@ var queueRules = []rule{
 	{name: "x-message-deduplication", types: anyType, check: isKind(proto.KindBool)},
 	{name: "x-cache-ttl", types: anyType, check: both(isExpiry, isNotZero)},
 	{name: "x-cache-size", types: anyType, check: both(both(isCount, isNotZero), atMost(maxCacheSize, "value_too_large"))},
+}
+
+// quorumComparesFirst is where the order for a quorum queue's redeclaration departs from that.
+var quorumComparesFirst = []string{
+	"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy", "x-expires", "x-max-length", "x-max-length-bytes",
+	"x-max-in-memory-length", "x-max-in-memory-bytes", "x-overflow", "x-single-active-consumer", "x-queue-type",
+	"x-quorum-initial-group-size", "x-delivery-limit",
 }
 
 func findRule(name string) *rule {
@@ -103,6 +110,12 @@ func checkQueueArguments(r resource, t queueType, arguments proto.Table) error {
 	for name := range arguments.All() {
 		if rule := findRule(string(name)); rule != nil && rule.types&t == 0 {
 			return proto.Errorf(proto.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue", name, r, t)
+		}
+	}
+	// The other types ignore this one, and no redeclaration compares it.
+	if size, given := arguments.Get("x-stream-filter-size-bytes"); given && t == stream {
+		if n, _ := number(size); n < 16 || n > 255 {
+			return proto.Errorf(proto.PreconditionFailed, "Invalid value for  x-stream-filter-size-bytes")
 		}
 	}
 	return nil
@@ -241,7 +254,33 @@ func sameArgument(name string, r resource, received, current proto.Table) error 
 	case bytes.Equal(appendCanonical(nil, now), appendCanonical(nil, was)):
 		return nil
 	}
-	return inequivalent(name, r, "'"+formatValue(now)+"'", "'"+formatValue(was)+"'")
+	return inequivalent(name, r, quoteValue(now), quoteValue(was))
+}
+
+func quoteValue(v proto.Value) string {
+	if v.Kind == proto.KindVoid {
+		return "none"
+	}
+	return "'" + formatValue(v) + "'"
+}
+
+// atom writes a name as Erlang does.
+func atom(name string) string {
+	if strings.Contains(name, "-") {
+		return "'" + name + "'"
+	}
+	return name
+}
+
+// formatTerm is formatValue for the texts in which RabbitMQ shows strings as Erlang writes them.
+func formatTerm(v proto.Value) string {
+	switch {
+	case v.Kind != proto.KindString && v.Kind != proto.KindBytes:
+		return formatValue(v)
+	case len(v.Data) == 0:
+		return "<<>>"
+	}
+	return fmt.Sprintf("<<%q>>", v.Data)
 }
 
 func formatValue(v proto.Value) string {
@@ -254,8 +293,17 @@ func formatValue(v proto.Value) string {
 	if f, ok := v.Float(); ok {
 		return strconv.FormatFloat(f, 'g', -1, 64)
 	}
-	if v.Kind == proto.KindVoid {
+	if seconds, ok := v.Timestamp(); ok {
+		return strconv.FormatUint(seconds, 10)
+	}
+	switch {
+	case v.Kind == proto.KindVoid:
 		return "undefined"
+	case v.Kind == proto.KindArray || v.Kind == proto.KindTable:
+		if len(v.Data) == 0 {
+			return "[]"
+		}
+		return "[...]"
 	}
 	return string(v.Data)
 }

@@ -71,7 +71,7 @@ func (ch *Channel) Close() {
 	if ch.tx != nil {
 		ch.tx.rollback()
 	}
-	b.answers = ch.unacked.takeUpTo(b.answers, ch.lastTag, RequeueFailed)
+	b.answers, b.answersMove = ch.unacked.takeUpTo(b.answers, ch.lastTag, RequeueFailed), true
 	b.applyAnswers()
 	for len(ch.consumers) > 0 {
 		ch.finish(ch.consumers[len(ch.consumers)-1])
@@ -102,7 +102,7 @@ func (ch *Channel) SetPrefetch(count int, global bool) {
 		return
 	}
 	for _, c := range ch.consumers {
-		c.share(count > 0)
+		c.share(count > 0 && c != ch.replies)
 	}
 	ch.resumeConsumers()
 }
@@ -110,7 +110,7 @@ func (ch *Channel) SetPrefetch(count int, global bool) {
 func (c *Consumer) share(shared bool) {
 	c.queue.Lock()
 	defer c.queue.Unlock()
-	switch shared = shared && !c.spec.NoAck; {
+	switch {
 	case shared && !c.shared:
 		c.channel.shared.used.Add(int64(c.unacked))
 	case !shared && c.shared:
@@ -166,8 +166,9 @@ func (ch *Channel) Consume(spec ConsumerSpec) (string, error) {
 		}
 	}
 	if !spec.NoAck {
-		c.prefetch, c.shared = ch.prefetch, ch.shared.limit.Load() > 0
+		c.prefetch = ch.prefetch
 	}
+	c.shared = ch.shared.limit.Load() > 0 && spec.Queue != directReplyTo
 	if err := c.queue.addConsumer(b, c); err != nil {
 		return "", err
 	}

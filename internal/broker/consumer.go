@@ -71,7 +71,16 @@ func (c *Consumer) room() int {
 }
 
 // takeRoom reports whether the consumer can take one more message, which must then be assigned.
-func (c *Consumer) takeRoom() bool { return c.room() > 0 && (!c.shared || c.channel.shared.acquire()) }
+// One that does not acknowledge uses none of its channel's prefetch, but waits while that is full.
+func (c *Consumer) takeRoom() bool {
+	switch {
+	case !c.shared || c.room() <= 0:
+		return c.room() > 0
+	case c.spec.NoAck:
+		return c.channel.shared.room() > 0
+	}
+	return c.channel.shared.acquire()
+}
 
 func (c *Consumer) assign(b *batch, ref store.Ref, redelivered bool, bodyBytes int) {
 	if c.sent == len(c.inbox) {
@@ -99,9 +108,33 @@ func (c *Consumer) release() {
 func (c *Consumer) active() bool {
 	q := c.queue
 	if q.singleActive {
-		return len(q.consumers) > 0 && q.consumers[0] == c
+		return len(q.consumers) > 0 && q.consumers[0] == c && !q.outranked()
 	}
 	return !q.deleted && !c.left
+}
+
+// outranked reports whether a single active consumer must make way. On a classic queue it never must.
+func (q *Queue) outranked() bool {
+	return q.queueType == quorum && len(q.consumers) > 1 && q.consumers[1].priority > q.consumers[0].priority
+}
+
+// enlist adds a consumer behind the others or, to wait behind a single active one, by its priority.
+func (q *Queue) enlist(c *Consumer) {
+	i := len(q.consumers)
+	for q.singleActive && i > 1 && q.consumers[i-1].priority < c.priority {
+		i--
+	}
+	q.consumers = slices.Insert(q.consumers, i, c)
+}
+
+// makeWay gives an outranked consumer nothing more, and replaces it once it has answered what it has.
+func (q *Queue) makeWay() {
+	c := q.consumers[0]
+	if q.rotation.remove(c); c.unacked == 0 && c.sent == len(c.inbox) {
+		q.consumers = slices.Delete(q.consumers, 0, 1)
+		q.enlist(c)
+		q.consumers[0].resume()
+	}
 }
 
 // resume puts the consumer back in its queue's rotation. The caller holds the queue's lock.
@@ -173,7 +206,7 @@ func (q *Queue) addConsumer(b *batch, c *Consumer) error {
 	if c.reading != nil {
 		c.reading.seek(b, q)
 	}
-	q.consumers = append(q.consumers, c)
+	q.enlist(c)
 	c.resume()
 	q.advance(b)
 	return nil
@@ -231,7 +264,7 @@ type ConsumerInfo struct {
 	SingleActive bool
 }
 
-// Consumers describes the queue's consumers, oldest first.
+// Consumers describes the queue's consumers.
 func (q *Queue) Consumers() []ConsumerInfo {
 	q.Lock()
 	defer q.Unlock()

@@ -287,18 +287,29 @@ func (c *Client) UpdateQueue(name string, changes proto.Table) error {
 
 // Bind adds a binding.
 func (c *Client) Bind(spec BindingSpec) error {
-	return c.changeBinding(spec, func(change *Change, spec BindingSpec) error { return change.Bind(c.vhost, spec) })
+	return c.changeBinding(spec, func(change *Change, spec BindingSpec) error {
+		return cmp.Or(change.Bind(c.vhost, spec), c.checkDestination(spec))
+	})
 }
 
 // Unbind removes a binding, if there is one.
 func (c *Client) Unbind(spec BindingSpec) error {
 	return c.changeBinding(spec, func(change *Change, spec BindingSpec) error {
-		if b, missing := c.vhost.resolve(spec); missing == nil {
-			change.durable = b.durable()
+		b, missing := c.vhost.resolve(spec)
+		if change.durable = missing == nil && b.durable(); missing == nil && b.attached() {
 			change.removeBinding(b)
+			return c.checkDestination(spec)
 		}
 		return nil
 	})
+}
+
+// checkDestination comes after the change that it may undo, because RabbitMQ reports other faults first.
+func (c *Client) checkDestination(spec BindingSpec) error {
+	if spec.ToExchange {
+		return nil
+	}
+	return c.checkOwner(c.vhost.queues[spec.Destination])
 }
 
 func (c *Client) changeBinding(spec BindingSpec, edit func(*Change, BindingSpec) error) error {
@@ -316,9 +327,6 @@ func (c *Client) changeBinding(spec BindingSpec, edit func(*Change, BindingSpec)
 	return c.batch.change(func(change *Change) error {
 		if source := v.exchanges[spec.Source]; source != nil {
 			if err := a.checkTopic(auth.Read, source, []byte(spec.RoutingKey)); err != nil {
-				return err
-			}
-			if err := c.checkOwner(v.queues[spec.Destination]); err != nil && !spec.ToExchange {
 				return err
 			}
 		}

@@ -19,6 +19,9 @@ func (q *Queue) advance(b *batch) {
 	}
 	t := q.newTurn(b)
 	s := t.settings
+	if q.singleActive && q.outranked() {
+		q.makeWay()
+	}
 	if q.timed != nil {
 		t.endBackoffs()
 	}

@@ -128,7 +128,7 @@ func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err
 	if x := v.exchanges[spec.Name]; x != nil {
 		c.durable = c.durable || x.ref != 0
 		return false, cmp.Or(
-			sameSetting("type", r, spec.Type, x.spec.Type),
+			sameSetting("type", r, atom(spec.Type), atom(x.spec.Type)),
 			sameSetting("durable", r, spec.Durable, x.spec.Durable),
 			sameSetting("auto_delete", r, spec.AutoDelete, x.spec.AutoDelete),
 			sameSetting("internal", r, spec.Internal, x.spec.Internal),

@@ -40,7 +40,7 @@ func checkHashArguments(spec ExchangeSpec) error {
 func (*hashMatcher) validate(b *Binding) error {
 	switch weight, err := strconv.ParseInt(b.routingKey, 10, 64); {
 	case err != nil:
-		return proto.Errorf(proto.PreconditionFailed, `The binding key must be an integer: <<"%s">>`, b.routingKey)
+		return proto.Errorf(proto.PreconditionFailed, "The binding key must be an integer: %s", formatTerm(proto.String(b.routingKey)))
 	case weight < 1:
 		return proto.Errorf(proto.PreconditionFailed, "The binding key must be greater than 0")
 	}

@@ -61,11 +61,11 @@ func matchMode(b *Binding) proto.Value {
 func (*headersMatcher) validate(b *Binding) error {
 	mode := matchMode(b)
 	if mode.Kind != proto.KindString {
-		return proto.Errorf(proto.PreconditionFailed, "Invalid x-match field type %s (value %s); expected longstr", mode.Kind, formatValue(mode))
+		return proto.Errorf(proto.PreconditionFailed, "Invalid x-match field type %s (value %s); expected longstr", mode.Kind, formatTerm(mode))
 	}
 	if _, known := headerModes[string(mode.Data)]; !known {
 		return proto.Errorf(proto.PreconditionFailed,
-			`Invalid x-match field value <<"%s">>; expected all, any, all-with-x, or any-with-x`, mode.Data)
+			"Invalid x-match field value %s; expected all, any, all-with-x, or any-with-x", formatTerm(mode))
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ type Queue struct {
 	settings atomic.Pointer[settings]
 
 	// Guarded by the queue's lock.
-	consumers []*Consumer // oldest first
+	consumers []*Consumer // oldest first, or in line to be the single active one
 	rotation  rotation
 	// awaited is true while whatever is ready arrived when a consumer was waiting for it. Such
 	// messages are delivered without a look at their age, so a time to live of 0 means "now or never".
@@ -177,6 +177,11 @@ func (q *Queue) checkSame(spec QueueSpec) error {
 		return q.errLocked()
 	}
 	err := cmp.Or(sameSetting("durable", r, spec.Durable, q.durable), sameSetting("auto_delete", r, spec.AutoDelete, q.autoDelete))
+	if q.queueType == quorum {
+		for _, name := range quorumComparesFirst {
+			err = cmp.Or(err, sameArgument(name, r, spec.Arguments, q.arguments))
+		}
+	}
 	for _, rule := range queueRules {
 		if err == nil && rule.types&q.queueType != 0 {
 			err = sameArgument(rule.name, r, spec.Arguments, q.arguments)

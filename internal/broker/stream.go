@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"slices"
 	"sort"
 	"strconv"
@@ -80,11 +81,11 @@ func newStreamReader(c *Consumer, now int64) (*streamReader, error) {
 	switch {
 	case !ok:
 		v := record(arguments).get(streamOffsetArgument)
-		return nil, invalidArgument(streamOffsetArgument, q.resource(), "{invalid_stream_offset_arg,"+formatValue(v)+"}")
-	case c.spec.NoAck:
-		return nil, proto.Errorf(proto.NotImplemented, "automatic acknowledgement not supported by stream %s", q.label)
+		return nil, invalidArgument(streamOffsetArgument, q.resource(), fmt.Sprintf("{invalid_stream_offset_arg,{%s,%s}}", v.Kind, formatTerm(v)))
 	case c.channel.prefetch == 0:
 		return nil, proto.Errorf(proto.PreconditionFailed, "consumer prefetch count is not set for stream %s", q.label)
+	case c.spec.NoAck:
+		return nil, proto.Errorf(proto.NotImplemented, "automatic acknowledgement not supported by stream %s", q.label)
 	}
 	r := &streamReader{start: start, matchUnfiltered: record(arguments).flag("x-stream-match-unfiltered")}
 	filter := record(arguments).get("x-stream-filter")

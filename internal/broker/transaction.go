@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
@@ -126,6 +127,7 @@ func (ch *Channel) Commit() error {
 		}
 	}
 	b.answers = append(b.answers, tx.answers...)
+	b.answersMove = slices.ContainsFunc(tx.answers, func(a answer) bool { return a.verdict.requeues() })
 	tx.reset()
 	b.flush()
 	return nil
