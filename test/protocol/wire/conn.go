@@ -19,7 +19,6 @@ const ioTimeout = 30 * time.Second
 // Login is what a client says in its handshake.
 type Login struct {
 	URL       string
-	Product   string
 	FrameMax  int // DefaultFrameMax if 0
 	Heartbeat int // seconds
 }
@@ -28,8 +27,8 @@ type Login struct {
 func (l Login) Frames() ([]byte, error) {
 	uri, err := amqp.ParseURI(l.URL)
 	return append([]byte(proto.Header), Frames(0,
-		fmt.Sprintf(`connection.start_ok mechanism=PLAIN locale=en_US response=%q client_properties={product:%q,capabilities:`+
-			`{authentication_failure_close:true,consumer_cancel_notify:true,connection.blocked:true}}`, "\x00"+uri.Username+"\x00"+uri.Password, l.Product),
+		fmt.Sprintf(`connection.start_ok mechanism=PLAIN locale=en_US response=%q client_properties={capabilities:`+
+			`{authentication_failure_close:true,consumer_cancel_notify:true,connection.blocked:true}}`, "\x00"+uri.Username+"\x00"+uri.Password),
 		fmt.Sprintf("connection.tune_ok channel_max=2047 frame_max=%d heartbeat=%d", cmp.Or(l.FrameMax, DefaultFrameMax), l.Heartbeat),
 		fmt.Sprintf("connection.open virtual_host=%q", uri.Vhost),
 	)...), err

@@ -3,7 +3,6 @@ package wire
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -45,15 +44,17 @@ type peer struct {
 }
 
 type channel struct {
+	barred      bool // the answer to a barrier has yet to come
 	confirming  bool
 	published   uint64
 	unconfirmed []uint64
 	declaring   *proto.QueueDeclare
+	deleting    string
 }
 
 type watched struct {
 	owner        *peer // of an exclusive queue
-	stream       bool
+	kind         string
 	shown, found string
 }
 
@@ -76,8 +77,7 @@ func NewPlayer(url string) *Player {
 // finds them all on a broker that has finished with one method when it answers the next.
 func (p *Player) Do(action string) (Step, error) {
 	p.act(action)
-	p.observe()
-	for seen, start := []string{"nothing yet"}, time.Now(); p.err == nil; {
+	for seen, start := p.observe(), time.Now(); p.err == nil; {
 		effects := p.observe()
 		if slices.Equal(effects, seen) && (!p.awaitsConfirms() || time.Since(start) > ioTimeout) {
 			break
@@ -121,8 +121,7 @@ func (p *Player) Close() error {
 	defer p.disconnect()
 	for name, c := range p.peers {
 		if name != observer {
-			p.send(c, Parse(0, "connection.close reply_code=200"))
-			p.await(c, 0, 0)
+			p.leave(c)
 		}
 	}
 	for name := range p.queues {
@@ -131,7 +130,13 @@ func (p *Player) Close() error {
 	for name := range p.exchanges {
 		p.call(p.peer(observer), &proto.ExchangeDelete{Exchange: name})
 	}
+	p.leave(p.peer(observer))
 	return p.err
+}
+
+func (p *Player) leave(c *peer) {
+	p.send(c, &Message{Method: &proto.ConnectionClose{ReplyCode: proto.ReplySuccess}})
+	p.await(c, 0, 0)
 }
 
 func (p *Player) peer(name byte) *peer {
@@ -161,9 +166,11 @@ func (p *Player) channel(c *peer, number uint16) *channel {
 	return c.channels[number]
 }
 
-func (p *Player) send(c *peer, m *Message) {
-	if p.err == nil && !c.closed {
-		_, p.err = c.Write(m.Append(nil, c.FrameMax))
+func (p *Player) send(c *peer, m *Message) { p.write(c, m.Append(nil, DefaultFrameMax)) }
+
+func (p *Player) write(c *peer, frames []byte) {
+	if p.err == nil && !c.closed && len(frames) > 0 {
+		_, p.err = c.Write(frames)
 	}
 }
 
@@ -192,6 +199,11 @@ func (p *Player) act(action string) {
 	case *proto.ChannelClose, *proto.ConnectionClose:
 		p.await(c, m.Channel, 0)
 		return
+	case *proto.TxCommit: // RabbitMQ refuses a barrier until it has answered
+		if answer, ok := p.await(c, m.Channel, proto.IDTxCommitOk).(*proto.TxCommitOk); ok {
+			p.record(c, &Message{Channel: m.Channel, Method: answer})
+		}
+		return
 	case *proto.ExchangeDeclare:
 		if !method.Passive && method.Exchange != "" && !strings.HasPrefix(method.Exchange, "amq.") {
 			p.exchanges[method.Exchange] = true
@@ -209,6 +221,8 @@ func (ch *channel) sent(m *Message) {
 		ch.confirming = true
 	case *proto.QueueDeclare:
 		ch.declaring = method
+	case *proto.QueueDelete:
+		ch.deleting = method.Queue
 	case *proto.BasicPublish:
 		if ch.confirming {
 			ch.published++
@@ -263,6 +277,7 @@ func (p *Player) record(c *peer, m *Message) {
 	e, ch := effect{address: fmt.Sprintf("%c%d", c.name, m.Channel)}, c.channels[m.Channel]
 	switch method := m.Method.(type) {
 	case *proto.AccessRequestOk:
+		ch.barred = false
 		return
 	case *proto.ConnectionClose:
 		p.send(c, &Message{Method: &proto.ConnectionCloseOk{}})
@@ -282,12 +297,14 @@ func (p *Player) record(c *peer, m *Message) {
 		return
 	case *proto.BasicDeliver:
 		e.rank = rankDelivery
+	case *proto.QueueDeleteOk:
+		if q := p.queues[ch.deleting]; q != nil && q.kind == "stream" {
+			method.MessageCount = 0 // see hideCounts
+		}
 	case *proto.BasicCancel:
 		e.rank = rankCancel
 	case *proto.QueueDeclareOk:
-		if p.watch(c, ch.declaring, method.Queue) {
-			method.MessageCount, method.ConsumerCount = 0, 0
-		}
+		p.watch(c, ch.declaring, method.Queue).hideCounts(method)
 	}
 	if e.line = p.anonymize(m.String()); m.Channel != probeChannel {
 		p.effects = append(p.effects, e)
@@ -307,16 +324,28 @@ func (p *Player) confirm(e effect, ch *channel, verdict string, tag uint64, mult
 	})
 }
 
-// watch starts to count a declared queue's messages. RabbitMQ's counts for a stream lag by seconds, and are left out.
-func (p *Player) watch(c *peer, declare *proto.QueueDeclare, name string) (stream bool) {
+// watch starts to count a declared queue's messages. It returns nil for one that is not counted.
+func (p *Player) watch(c *peer, declare *proto.QueueDeclare, name string) *watched {
 	if p.queues[name] == nil && !declare.Passive && !strings.HasPrefix(name, "amq.rabbitmq.") {
 		kind, _ := declare.Arguments.Get("x-queue-type")
-		p.queues[name] = &watched{stream: string(kind.Data) == "stream", shown: "message_count=0 consumer_count=0"}
+		p.queues[name] = &watched{kind: string(kind.Data), shown: "message_count=0 consumer_count=0"}
 		if declare.Exclusive {
 			p.queues[name].owner = c
 		}
 	}
-	return p.queues[name] != nil && p.queues[name].stream
+	return p.queues[name]
+}
+
+// hideCounts clears what RabbitMQ does not count exactly. A stream's numbers lag by seconds, and a
+// quorum queue's consumers include every basic.get and cancelled consumer that still holds a message.
+func (q *watched) hideCounts(status *proto.QueueDeclareOk) {
+	switch {
+	case q == nil:
+	case q.kind == "stream":
+		status.MessageCount, status.ConsumerCount = 0, 0
+	case q.kind == "quorum":
+		status.ConsumerCount = 0
+	}
 }
 
 var (
@@ -344,9 +373,8 @@ func (p *Player) observe() []string {
 		}
 		switch answer := p.call(c, &proto.QueueDeclare{Queue: name, Passive: true}).(type) {
 		case *proto.QueueDeclareOk:
-			if q.found = fmt.Sprintf("message_count=%d consumer_count=%d", answer.MessageCount, answer.ConsumerCount); q.stream {
-				q.found = q.shown
-			}
+			q.hideCounts(answer)
+			q.found = fmt.Sprintf("message_count=%d consumer_count=%d", answer.MessageCount, answer.ConsumerCount)
 		case *proto.ChannelClose:
 			if q.found = gone; answer.ReplyCode != proto.NotFound {
 				q.found = answer.ReplyText
@@ -354,10 +382,19 @@ func (p *Player) observe() []string {
 		}
 	}
 	for _, c := range p.peers {
-		numbers := slices.DeleteFunc(slices.Sorted(maps.Keys(c.channels)), func(n uint16) bool { return n == probeChannel })
-		for _, number := range numbers {
-			p.send(c, &Message{Channel: number, Method: &proto.AccessRequest{}})
-			p.await(c, number, proto.IDAccessRequestOk)
+		var barriers []byte
+		for number, ch := range c.channels {
+			if ch.barred = number != probeChannel; ch.barred {
+				barriers = (&proto.AccessRequest{}).Append(barriers, number)
+			}
+		}
+		p.write(c, barriers)
+	}
+	for _, c := range p.peers {
+		for number, ch := range c.channels {
+			if ch.barred {
+				p.await(c, number, proto.IDAccessRequestOk)
+			}
 		}
 	}
 	return p.lines()

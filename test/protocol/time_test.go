@@ -1,0 +1,121 @@
+package protocol
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leveretmq/leveret/proto"
+	"github.com/leveretmq/leveret/test/protocol/wire"
+)
+
+const toDead = `x-dead-letter-exchange:"",x-dead-letter-routing-key:"dead"`
+
+func notBefore(t *testing.T, since time.Time, wait time.Duration) {
+	t.Helper()
+	const clockRounding = 2 * time.Millisecond
+	if took := time.Since(since); took < wait-clockRounding {
+		t.Errorf("it happened after %v, want at least %v", took, wait)
+	}
+}
+
+func TestMessagesExpireByTheShorterTimeToLive(t *testing.T) {
+	for name, test := range map[string]struct{ queue, message string }{
+		"queue":   {"x-message-ttl:200", "expiration=3600000"},
+		"message": {"x-message-ttl:3600000", "expiration=200"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := dial(t, start(t))
+			c.call("queue.declare queue=dead", "basic.consume", "queue.declare queue=q arguments={"+toDead+","+test.queue+"}")
+			sent := time.Now()
+			c.send("basic.publish routing_key=q " + test.message)
+			if m := c.expect("basic.deliver"); !strings.Contains(m.String(), `reason:"expired"`) {
+				t.Errorf("got %v", m)
+			}
+			notBefore(t, sent, 200*time.Millisecond)
+		})
+	}
+}
+
+func TestMessageExpiresBehindOneThatDoesNot(t *testing.T) {
+	c := dial(t, start(t))
+	c.call("queue.declare queue=dead", "basic.consume", "queue.declare queue=q arguments={"+toDead+"}")
+	c.send("basic.publish routing_key=q body=stays", "basic.publish routing_key=q expiration=50 body=goes")
+	if got := string(c.expect("basic.deliver").Body); got != "goes" {
+		t.Errorf("%q expired", got)
+	}
+}
+
+func TestExpiryTimesSurviveARestart(t *testing.T) {
+	b := start(t)
+	c := dial(t, b)
+	c.call("queue.declare queue=dead durable", "queue.declare queue=q durable arguments={x-message-ttl:1000,"+toDead+"}",
+		"queue.declare queue=r durable arguments={"+toDead+"}", "tx.select")
+	c.send("basic.publish routing_key=q delivery_mode=2", "basic.publish routing_key=r delivery_mode=2 expiration=1000",
+		"basic.publish routing_key=r delivery_mode=2 expiration=3600000")
+	c.call("tx.commit")
+	b.Kill()
+	time.Sleep(time.Second) // they fall due while the broker is down
+	b.Restart()
+	c = dial(t, b)
+	if q, r := c.status("q").MessageCount, c.status("r").MessageCount; q != 0 || r != 1 {
+		t.Errorf("q has %d messages and r has %d, want 0 and 1", q, r)
+	}
+	eventually(t, "both were dead-lettered", func() bool { return c.status("dead").MessageCount == 2 })
+}
+
+func TestQueueExpiresOnceItIsUnused(t *testing.T) {
+	const expires = 1500 * time.Millisecond
+	const declare = "queue.declare queue=q arguments={x-expires:1500}"
+	for name, use := range map[string][]string{
+		"redeclare": {declare},
+		"get":       {"basic.get queue=q"},
+		"consumer":  {"basic.consume queue=q no_wait consumer_tag=c", "basic.cancel consumer_tag=c"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := dial(t, start(t))
+			c.call(declare)
+			time.Sleep(expires / 10) // enough to tell a renewal from none
+			used := time.Now()
+			c.send(use...)
+			c.next()
+			c.call("confirm.select")
+			eventually(t, "the queue went", func() bool {
+				c.send("basic.publish routing_key=q mandatory") // which is not a use
+				return c.next().Method.ID() == proto.IDBasicReturn
+			})
+			notBefore(t, used, expires)
+		})
+	}
+}
+
+func TestUnacknowledgedDeliveryTimesOut(t *testing.T) {
+	c := dial(t, start(t))
+	c.call("queue.declare queue=q arguments={x-consumer-timeout:1200}", "basic.consume")
+	sent := time.Now()
+	c.send("basic.publish routing_key=q")
+	c.expect("basic.deliver")
+	c.expect(`channel.close reply_code=406 reply_text="PRECONDITION_FAILED - delivery acknowledgement on channel 1 timed out. Timeout value used: 1200 ms.`)
+	notBefore(t, sent, 1200*time.Millisecond)
+	c.send("channel.close_ok")
+	c.call("channel.open")
+	c.send("basic.get queue=q")
+	c.expect("basic.get_ok delivery_tag=1 redelivered")
+}
+
+func TestHeartbeatsKeepAConnectionAndSilenceEndsIt(t *testing.T) {
+	c := login(t, wire.Login{URL: start(t).URL, Heartbeat: 1})
+	const pastTheTimeout = 6
+	var heard time.Time
+	for range pastTheTimeout {
+		beat := make([]byte, proto.FrameOverhead)
+		if _, err := io.ReadFull(c, beat); err != nil || proto.FrameType(beat[0]) != proto.FrameHeartbeat {
+			t.Fatalf("got %v and %v, want a heartbeat", beat, err)
+		}
+		heard = time.Now()
+		c.write(beat)
+	}
+	c.expectHangUp()
+	notBefore(t, heard, 2*time.Second)
+}
