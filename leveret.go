@@ -85,10 +85,7 @@ func (s *Server) serveAMQP() (err error) {
 
 func (s *Server) startShovels() error {
 	s.shovels = shovel.Start(s.broker, s.config.Logger)
-	s.onClose(func() error {
-		s.shovels.Close()
-		return nil
-	})
+	s.onStop(s.shovels.Close)
 	return nil
 }
 
@@ -132,6 +129,13 @@ func (s *Server) URL() string {
 }
 
 func (s *Server) onClose(release func() error) { s.closers = append(s.closers, release) }
+
+func (s *Server) onStop(stop func()) {
+	s.onClose(func() error {
+		stop()
+		return nil
+	})
+}
 
 // Close closes the clients with code 320, syncs, and leaves nothing running. A second call does nothing.
 func (s *Server) Close() (err error) {

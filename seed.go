@@ -2,18 +2,25 @@ package leveret
 
 import (
 	"cmp"
+	"fmt"
+	"os"
 
 	"github.com/leveretmq/leveret/disk"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
 const guestPassword = "guest"
 
-// openBroker recovers the broker, or gives a new one its first vhost and user.
-func (s *Server) openBroker() (err error) {
+// openBroker recovers the broker, or gives a new one its first vhost and user, and imports the definitions.
+func (s *Server) openBroker() error {
 	c := &s.config
+	importDefinitions, err := c.readDefinitions()
+	if err != nil {
+		return err
+	}
 	isNew := false
 	s.broker, err = broker.Open(disk.OS(c.DataDir), broker.Options{
 		Store:            store.Options{Logger: c.Logger, DiskReserveBytes: int64(max(c.DiskReserve, 0)), OnSync: s.commits.Observe},
@@ -22,17 +29,50 @@ func (s *Server) openBroker() (err error) {
 		MemoryLimitBytes: int64(c.MemoryLimit / clientMemoryShare),
 		Seed: func(change *broker.Change) error {
 			isNew = true
-			return c.seed(change)
+			if err := c.seed(change); err != nil {
+				return err
+			}
+			// In the same change, so that a file that is refused leaves the directory new.
+			return importDefinitions(change)
 		},
 	})
 	if err != nil {
 		return err
 	}
 	s.onClose(s.broker.Close)
-	if !isNew && c.DefaultUser+c.DefaultPass+c.DefaultVHost != "" {
+	if isNew {
+		return nil
+	}
+	if c.DefaultUser+c.DefaultPass+c.DefaultVHost != "" {
 		c.Logger.Info("default-user, default-pass and default-vhost were not applied: the data directory is not new")
 	}
-	return nil
+	return s.broker.Administer(importDefinitions)
+}
+
+// readDefinitions returns the change that imports the definitions file, if there is one.
+func (c *Config) readDefinitions() (func(*broker.Change) error, error) {
+	if c.Definitions == "" {
+		return func(*broker.Change) error { return nil }, nil
+	}
+	refused := func(err error) error { return fmt.Errorf("definitions file %s: %w", c.Definitions, err) }
+	data, err := os.ReadFile(c.Definitions)
+	if err != nil {
+		return nil, refused(err)
+	}
+	parsed, err := definitions.Parse(data)
+	if err != nil {
+		return nil, refused(err)
+	}
+	return func(change *broker.Change) error {
+		notes, err := parsed.Apply(change, "", "")
+		if err != nil {
+			return refused(err)
+		}
+		for _, note := range notes {
+			c.Logger.Warn("part of the definitions has no effect", "note", note)
+		}
+		return nil
+	}, nil
 }
 
 func (c *Config) firstLogin() (user, password, vhost string) {
