@@ -18,7 +18,7 @@ const (
 	// maxQuantaPerSend ends a Send that reads much and writes little, as a stream's filter can.
 	maxQuantaPerSend = 256
 	// A body over largeBodyBytes is sent only when memory allows.
-	largeBodyBytes = 256 << 10
+	largeBodyBytes = 16 << 10
 )
 
 // Delivery is a message on its way to a client. It is valid only during the call that it is passed to.
@@ -168,7 +168,7 @@ func (c *Consumer) send(b *batch) sendResult {
 			result = sendMore
 			break
 		}
-		if a.bodyBytes > largeBodyBytes && !b.broker.memory.Fits(int(a.bodyBytes)) || !c.spec.NoAck && !ch.unacked.makeRoom() {
+		if a.bodyBytes > largeBodyBytes && !b.broker.memory.FitsDelivery(int(a.bodyBytes)) || !c.spec.NoAck && !ch.unacked.makeRoom() {
 			result = sendLater
 			break
 		}

@@ -18,9 +18,15 @@ func (m *Memory) Reserve(n int) bool {
 	return true
 }
 
-// Tight reports whether half the limit is used. Deliveries then slow down, which keeps the other
-// half for publishers, who can only be refused.
+// Tight reports whether half the limit is used. Deliveries then slow down, which keeps room
+// for publishers, who can only be refused.
 func (m *Memory) Tight() bool { return m.limit > 0 && m.used.Load() > m.limit/2 }
+
+// FitsDelivery reports whether a large body may be copied to a connection, which might then not
+// read it. Deliveries leave the last quarter of the limit, and no body is too large for ever.
+func (m *Memory) FitsDelivery(bodyBytes int) bool {
+	return m.limit == 0 || m.used.Load()+min(int64(bodyBytes), m.limit/4) <= m.limit*3/4
+}
 
 // Charge counts n bytes that are already in use, or gives back -n.
 func (m *Memory) Charge(n int) { m.used.Add(int64(n)) }

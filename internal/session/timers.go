@@ -113,7 +113,7 @@ func (s *Session) check() {
 		t.stalled = 0
 	}
 	t.traffic = traffic
-	if t.stalled >= stalledChecks && !s.memory().Fits(s.options.Broker.MaxMessageBytes()) {
+	if t.stalled >= stalledChecks && !s.memory().FitsDelivery(s.options.Broker.MaxMessageBytes()) {
 		s.fail(nil, 0, proto.Errorf(proto.ResourceError, "the broker's memory limit is reached, and this connection has stalled in the middle of a message"))
 	}
 }
