@@ -79,7 +79,11 @@ func (p *Plan) reviewDefinitions(to management.Overview) {
 		p.leave("Parameter %s: Leveret has no %s.", label(entry), entry["component"])
 	}
 	for _, entry := range p.definitions.entries("parameters") {
-		if entry["component"] == "shovel" {
+		switch value, _ := entry["value"].(object); {
+		case entry["component"] != "shovel":
+		case value["src-protocol"] == "amqp10" || value["dest-protocol"] == "amqp10":
+			p.leave("Shovel %s: Leveret does not speak AMQP 1.0.", label(entry))
+		default:
 			p.caution("Shovel %s starts at the destination at once, and goes on at the source until you delete it there.", label(entry))
 		}
 	}

@@ -147,6 +147,11 @@ func (p *Plan) reviewQueues() {
 		p.leave("Exclusive queues belong to their connections, whose clients will declare them again: %s.", some(names))
 	}
 	p.queues = slices.DeleteFunc(p.queues, exclusive)
+	serverNamed := func(q queue) bool { return strings.HasPrefix(q.Name, "amq.") }
+	if names := matching(serverNamed); names != nil {
+		p.leave("Queues that the source named cannot be declared elsewhere, and keep their messages: %s.", some(names))
+	}
+	p.queues = slices.DeleteFunc(p.queues, serverNamed)
 	var waiting int64
 	for _, q := range p.queues {
 		waiting += q.Messages

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ type run struct {
 // messages under way, so that none is repeated, and returns an error.
 func (p *Plan) Run(ctx context.Context, observer Observer) (moved int64, err error) {
 	r := &run{Plan: p, Observer: observer, interrupt: ctx, ctx: context.WithoutCancel(ctx)}
-	if err := errors.Join(p.source.removeLeftovers(r.ctx), p.destination.removeLeftovers(r.ctx)); err != nil {
+	if err := cmp.Or(p.source.removeLeftovers(r.ctx), p.destination.removeLeftovers(r.ctx)); err != nil {
 		return 0, err
 	}
 	r.graceEnds = time.Now().Add(consumerGrace)
@@ -71,7 +72,7 @@ func (r *run) load(definitions export) error {
 }
 
 func (r *run) moveMessages() (err error) {
-	defer func() { err = errors.Join(err, r.source.removeLogin(r.ctx), r.destination.removeLogin(r.ctx)) }()
+	defer func() { err = cmp.Or(err, r.source.removeLogin(r.ctx), r.destination.removeLogin(r.ctx)) }()
 	// Only an impersonator may publish a message whose user_id names somebody else.
 	if err := r.destination.addLogin(r.ctx, auth.TagImpersonator); err != nil {
 		return err

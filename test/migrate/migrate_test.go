@@ -1,0 +1,165 @@
+package migrate_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/leveretmq/leveret/test/ctl/ctltest"
+)
+
+// startPair starts two brokers, and declares queues at the first.
+func startPair(t *testing.T, queues ...string) (from, to site, ch *amqp.Channel) {
+	t.Parallel()
+	from, to = startLeveret(t), startLeveret(t)
+	ch = from.channel("guest", "guest", "/")
+	for _, queue := range queues {
+		_, err := ch.QueueDeclare(queue, true, false, false, false, nil)
+		must(t, err)
+	}
+	return from, to, ch
+}
+
+func TestMigrationSurvivesAKill(t *testing.T) {
+	if testing.Short() {
+		t.Skip("moves many messages")
+	}
+	t.Parallel()
+	checkKilledMigration(t, startLeveret(t), 10_000)
+}
+
+func TestInterruptRepeatsNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("moves many messages")
+	}
+	const count = 30_000
+	from, to, ch := startPair(t, "work")
+	publish(t, ch, "", "work", "guest", 0, count)
+	to.signalOnceMoving(from, "/", "work", os.Interrupt)
+	to.checkNoTemporaries("/")
+	from.checkNoTemporaries()
+	to.Run(from.migration()...)
+	if repeats := checkArrived(t, to.channel("guest", "guest", "/"), "work", "work", "guest", count, nil); repeats > 0 {
+		t.Errorf("%d messages arrived twice", repeats)
+	}
+}
+
+func TestStreamResumes(t *testing.T) {
+	t.Parallel()
+	from := startLeveret(t)
+	checkStreamResumes(t, from, from.channel("guest", "guest", "/"), "/")
+}
+
+func TestDryRunShowsThePlanAndChangesNothing(t *testing.T) {
+	from, to, ch := startPair(t, "work")
+	publish(t, ch, "", "work", "guest", 0, 3)
+	_, err := ch.QueueDeclare("mine", false, false, true, false, nil)
+	must(t, err)
+	unnamed, err := ch.QueueDeclare("", true, false, false, false, nil)
+	must(t, err)
+	from.Run("set_policy", "ha", ".*", `{"ha-mode":"all"}`)
+	before := from.Run("export_definitions", "-") + to.Run("export_definitions", "-")
+
+	contains(t, to.Run(from.migration("--dry-run")...), "1 policy", "Move about 3 messages of 1 queue", "'mine' in vhost '/'", unnamed.Name, "ha-mode", "may arrive twice")
+	if diff := cmp.Diff(before, from.Run("export_definitions", "-")+to.Run("export_definitions", "-")); diff != "" {
+		t.Errorf("the dry run changed definitions:\n%s", diff)
+	}
+	contains(t, to.Run("migrate", "--from", from.httpURL), "3 queued messages stay at the source")
+	to.Prints("work\t0\n", "-s", "list_queues")
+	from.Prints(unnamed.Name+"\t0\nmine\t0\nwork\t3\n", "-s", "list_queues")
+}
+
+func TestCCHeaderIsKeptAndNotFollowedAgain(t *testing.T) {
+	from, to, ch := startPair(t, "first", "second")
+	headers := amqp.Table{"CC": []any{"second"}}
+	send(t, ch, "", "first", amqp.Publishing{Headers: headers})
+	to.Run(from.migration()...)
+	to.Prints("first\t1\nsecond\t1\n", "-s", "list_queues")
+	d, _, err := to.channel("guest", "guest", "/").Get("second", true)
+	must(t, err)
+	if !cmp.Equal(d.Headers, headers) || d.RoutingKey != "first" {
+		t.Errorf("the copy has headers %v and key %q", d.Headers, d.RoutingKey)
+	}
+}
+
+func TestAutoDeleteQueueOutlivesItsMove(t *testing.T) {
+	from, to, ch := startPair(t)
+	_, err := ch.QueueDeclare("fragile", true, true, false, false, nil)
+	must(t, err)
+	publish(t, ch, "", "fragile", "guest", 0, 5)
+	to.Run(from.migration()...)
+	from.Prints("fragile\t0\n", "-s", "list_queues")
+	checkArrived(t, to.channel("guest", "guest", "/"), "fragile", "fragile", "guest", 5, nil)
+}
+
+func TestRefusedMessagesStayAtTheSource(t *testing.T) {
+	from, to, ch := startPair(t, "full", "other")
+	publish(t, ch, "", "full", "guest", 0, 10)
+	publish(t, ch, "", "other", "guest", 0, 2)
+	to.Run("set_policy", "small", "^full$", `{"max-length":4,"overflow":"reject-publish"}`)
+	to.Fails(70, "queue 'full' in vhost '/': the destination refused", from.migration()...)
+	from.Await("full\t6\nother\t0\n", "-s", "list_queues")
+	to.checkNoTemporaries("/")
+
+	to.Run("clear_policy", "small")
+	to.Run(from.migration()...)
+	if repeats := checkArrived(t, to.channel("guest", "guest", "/"), "full", "full", "guest", 10, nil); repeats > 0 {
+		t.Errorf("%d messages arrived twice", repeats)
+	}
+}
+
+func TestOwnPasswordIsReplacedLast(t *testing.T) {
+	from, to, ch := startPair(t, "work")
+	publish(t, ch, "", "work", "guest", 0, 3)
+	from.Run("add_user", "admin", "old")
+	to.Run("add_user", "admin", "new")
+	to.Run("set_user_tags", "admin", "administrator")
+	remote := ctltest.New(t, "LEVERET_URL="+strings.Replace(to.httpURL, "//", "//admin:new@", 1))
+
+	contains(t, remote.Run(from.migration()...), "Last, give user 'admin'", "3 messages moved")
+	to.Run("authenticate_user", "admin", "old")
+	to.checkNoTemporaries("/")
+}
+
+func TestGivenLoginIsUsedAtTheSource(t *testing.T) {
+	from, to, ch := startPair(t, "work")
+	publish(t, ch, "", "work", "guest", 0, 3)
+	to.Fails(70, "connecting to the source", from.migration("--from-amqp", "amqp://guest:wrong@"+from.amqpAddr)...)
+	contains(t, to.Run(from.migration("--from-amqp", "amqp://guest:guest@"+from.amqpAddr)...), "guest:xxxxx@", "3 messages moved")
+}
+
+func TestBrokerIsNotMovedIntoItself(t *testing.T) {
+	t.Parallel()
+	only := startLeveret(t)
+	only.Fails(70, "the same broker", only.migration()...)
+	only.checkNoTemporaries()
+}
+
+// The source is a stand-in, because only a RabbitMQ with plugins could export all of this.
+func TestWhatCannotCarryOverIsNamedAndLeftOut(t *testing.T) {
+	t.Parallel()
+	answers := map[string]string{
+		"/api/overview": `{"listeners":[{"node":"a","protocol":"mqtt"},{"node":"b","protocol":"amqp"}]}`,
+		"/api/queues":   `[]`,
+		"/api/users":    `[]`,
+		"/api/definitions": `{
+			"users":[{"name":"app","password_hash":"","tags":""}],
+			"permissions":[{"user":"app","vhost":"/","configure":"^(?!amq)","write":"","read":""}],
+			"parameters":[{"vhost":"/","component":"federation-upstream","name":"east","value":{}}],
+			"queues":[{"vhost":"/","name":"work","durable":true}],
+			"exchanges":[{"vhost":"/","name":"dice","type":"x-random","durable":true}],
+			"bindings":[{"vhost":"/","source":"dice","destination":"work","destination_type":"queue"}]}`,
+	}
+	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, answers[r.URL.Path]) }))
+	defer source.Close()
+	to := startLeveret(t)
+	contains(t, to.Run("migrate", "--from", source.URL), "cluster of 2 nodes", "mqtt", "x-random", "federation-upstream", "permissions of user 'app'")
+	to.Prints("work\t0\n", "-s", "list_queues")
+	to.Prints("", "-s", "list_user_permissions", "app")
+}
