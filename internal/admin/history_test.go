@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/leveretmq/leveret/disk"
+	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// sampledByHand returns a server whose one vhost has queues named from "0" up, and which samples only when told to.
+func sampledByHand(t testing.TB, queues int) (*Server, *broker.VHost) {
+	dir, err := disk.Create(t.TempDir())
+	must(t, err)
+	logger := slog.New(slog.DiscardHandler)
+	b, err := broker.Open(dir, broker.Options{Store: store.Options{Logger: logger}, Seed: func(c *broker.Change) error {
+		_, err := c.PutVHost("/", func(*broker.VHostMetadata) {})
+		for i := 0; i < queues && err == nil; i++ {
+			_, _, err = c.DeclareQueue(c.VHost("/"), broker.QueueSpec{Name: fmt.Sprint(i)})
+		}
+		return err
+	}})
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	s := New(Options{Broker: b, Logger: logger})
+	s.Close()
+	return s, b.VHost("/")
+}
+
+func publishTo(t testing.TB, s *Server, v *broker.VHost, queues int) {
+	must(t, s.asCaller(&request{user: operator, vhost: v}, func(v *visit) error {
+		ch, err := v.OpenChannel(1)
+		for i := 0; i < queues && err == nil; i++ {
+			_, err = ch.Publish(&broker.Publication{RoutingKey: fmt.Append(nil, i), Properties: []byte{0, 0}})
+		}
+		return err
+	}))
+}
+
+func TestHistoryFollowsAQueueAndSkipsIdleOnes(t *testing.T) {
+	s, v := sampledByHand(t, 2)
+	s.started, s.history = time.Now().Add(-4*sampleInterval), history{}
+	for i := range 4 {
+		s.sample(s.started.Add(time.Duration(i) * sampleInterval))
+		for range 10 {
+			publishTo(t, s, v, 1)
+		}
+	}
+	queue := s.describeQueue(&request{lengths: window{60_000, 5000}}, v.Queue("0"))
+	lengths := queue["messages_details"].(details)
+	var samples []float64
+	for _, sample := range lengths.Samples {
+		samples = append(samples, sample.Sample)
+	}
+	// Twenty messages came in the ten seconds before the test's own time.
+	if !slices.Equal(samples, []float64{40, 20, 10, 0}) || lengths.Rate <= 0 || lengths.Rate > 2 {
+		t.Errorf("samples %v at rate %v", samples, lengths.Rate)
+	}
+	if got := s.examine(v.Queue("0")).Reasons; len(got) == 0 || got[0].Kind != "growing" {
+		t.Errorf("reasons %v", got)
+	}
+	if _, kept := s.history.vhosts[v].subjects[v.Queue("1")]; kept {
+		t.Error("an idle queue has a series")
+	}
+}
+
+func TestHistoryIsBoundedAndShrinksWhenIdle(t *testing.T) {
+	const queues = maxCharted + 100
+	s, v := sampledByHand(t, queues)
+	now := s.started
+	for range 5 {
+		publishTo(t, s, v, queues)
+		now = now.Add(sampleInterval)
+		s.sample(now)
+	}
+	busy := s.history.vhosts[v]
+	if busy.charted != maxCharted {
+		t.Errorf("%d long series", busy.charted)
+	}
+	if s.sample(now.Add(sampleInterval)); s.history.vhosts[v] != busy {
+		t.Error("an idle vhost was scanned")
+	}
+	if s.sample(now.Add(2 * subjectMemory)); s.history.vhosts[v].charted != 0 {
+		t.Error("long series outlived their time")
+	}
+}
+
+func BenchmarkScanOf100000Queues(b *testing.B) {
+	s, _ := sampledByHand(b, 100_000)
+	for now := s.started; b.Loop(); s.sample(now) {
+		now = now.Add(quietInterval)
+	}
+}
+
+func TestSessionsAreBoundedInAgeAndNumber(t *testing.T) {
+	var all sessions
+	now := time.Now()
+	token := all.start(&auth.User{}, now)
+	for age, want := range map[time.Duration]bool{sessionLife - time.Second: true, sessionLife: false} {
+		if _, open := all.find(token, now.Add(age)); open != want {
+			t.Errorf("open is %v after %v", open, age)
+		}
+	}
+	for i := range maxSessions {
+		all.start(&auth.User{Name: fmt.Sprint(i)}, now)
+	}
+	if _, open := all.find(token, now); open || len(all.open) != maxSessions {
+		t.Errorf("%d sessions, and the oldest is open: %v", len(all.open), open)
+	}
+}
+
+func TestAPageIsThatPartOfTheSortedList(t *testing.T) {
+	must(t, flag.Set("rapid.seed", "1"))
+	rapid.Check(t, func(t *rapid.T) {
+		rows := rapid.SliceOf(rapid.IntRange(0, 20)).Draw(t, "rows")
+		to := rapid.IntRange(0, len(rows)).Draw(t, "to")
+		from := rapid.IntRange(0, to).Draw(t, "from")
+		want := slices.Sorted(slices.Values(rows))[from:to]
+		if got := ranked(rows, from, to, func(a, b *int) int { return cmp.Compare(*a, *b) }); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}

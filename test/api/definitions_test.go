@@ -1,0 +1,92 @@
+package api
+
+import (
+	_ "embed"
+	"mime/multipart"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// oldExport has the spellings of older releases, and things that one node cannot do.
+//
+//go:embed testdata/old.json
+var oldExport string
+
+func TestAnOldExportImportsWithNotes(t *testing.T) {
+	n := start(t)
+	n.answers("POST /api/definitions?notes=true", oldExport, `{"notes":[
+		"federation-upstream 'east' in vhost '/shop': left out, because Leveret has no such component",
+		"policy 'ha' in vhost '/shop': no effect on a single node: ha-mode",
+		"queue 'ledger' in vhost '/shop': a quorum queue has one copy on a single node",
+		"binding from 'amq.rabbitmq.log' to 'ledger' in vhost '/shop': left out: no exchange 'amq.rabbitmq.log' in vhost '/shop'"]}`)
+	shop := n.as("shop")
+	shop.answers("POST /api/exchanges/%2Fshop/events/publish", message("order.new", ""), `{"routed":true}`)
+	shop.shows("/api/queues?columns=name,type,durable,effective_policy_definition", `[
+		{"name":"ledger","type":"quorum","durable":true,"effective_policy_definition":{"max-length":500}},
+		{"name":"orders","type":"classic","durable":true,"effective_policy_definition":{"max-length":500,"ha-mode":"all","message-ttl":60000}}]`)
+	shop.shows("/api/vhost-limits", `[{"vhost":"/shop","value":{"max-queues":10}}]`)
+	shop.shows("/api/cluster-name", `{"name":"rabbit@old"}`)
+}
+
+func TestAnExportImportsToTheSame(t *testing.T) {
+	from, to := start(t), start(t)
+	from.want(204, "POST /api/definitions", oldExport)
+	export := from.want(200, "GET /api/definitions", "").body
+	for range 2 {
+		to.want(204, "POST /api/definitions", export)
+		to.shows("/api/definitions", export)
+	}
+	export = from.want(200, "GET /api/definitions/%2Fshop", "").body
+	to.refuses(400, "POST /api/definitions", export, "names no vhost")
+	to.want(204, "POST /api/definitions/%2F", export)
+	to.shows("/api/definitions/%2F", export)
+}
+
+func TestEncodingAndLineEndsMakeNoDifference(t *testing.T) {
+	plain := start(t)
+	plain.want(204, "POST /api/definitions", oldExport)
+	const path = "/api/definitions?columns=vhosts,queues,bindings,policies"
+	want := plain.want(200, "GET "+path, "").body
+
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(oldExport)
+	must(t, err)
+	var upload strings.Builder
+	form := multipart.NewWriter(&upload)
+	must(t, form.WriteField("redirect", "/"))
+	must(t, form.WriteField("file", oldExport))
+	must(t, form.Close())
+	for body, contentType := range map[string]string{
+		"\ufeff" + strings.ReplaceAll(oldExport, "\n", "\r\n\r\n"): "application/json",
+
+		wide: "application/json", upload.String(): form.FormDataContentType(),
+	} {
+		n := start(t)
+		n.with("Content-Type", contentType).want(204, "POST /api/definitions", body)
+		n.shows(path, want)
+	}
+}
+
+func TestAFailedImportChangesNothingAndNamesTheEntry(t *testing.T) {
+	n := start(t)
+	before := n.want(200, "GET /api/definitions", "").body
+	for _, c := range []struct{ old, broken, reason string }{
+		{`"destination": "orders"`, `"destination": "lost"`, "binding from 'events' to 'lost' in vhost '/shop'"},
+		{`"events", "vhost": "/shop", "type": "topic"`, `"events", "vhost": "/shop", "type": "x-odd"`, "exchange 'events' in vhost '/shop'"},
+		{`"type": "quorum"`, `"durable": 3`, "queues, entry 2 ('ledger')"},
+		{`"configure": ".*"`, `"configure": "("`, "permissions, entry 1 ('shop')"},
+		{`"password_hash": ""`, `"password_hash": "!"`, "user 'cert'"},
+		{`"message-ttl": 60000`, `"message-ttl": "soon"`, "policy 'ha'"},
+	} {
+		n.refuses(400, "POST /api/definitions", strings.Replace(oldExport, c.old, c.broken, 1), c.reason)
+		n.shows("/api/definitions", before)
+	}
+}
+
+func TestALargeBodyIsRefusedUnread(t *testing.T) {
+	n := start(t).with("Expect", "100-continue")
+	large := strings.Repeat(" ", 20<<20) + "{}"
+	n.refuses(413, "POST /api/definitions", large, "limit")
+	n.refuses(413, "PUT /api/queues/%2F/q", large, "limit")
+}

@@ -1,0 +1,157 @@
+package api
+
+import (
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/leveretmq/leveret/proto"
+	"github.com/leveretmq/leveret/test/brokertest"
+)
+
+func TestPermissionChangesReachLiveConnections(t *testing.T) {
+	n := start(t)
+	n.want(201, "PUT /api/queues/%2F/q", "")
+	connection, ch := n.addUser("u", "", "%2F", ".*").dial("/")
+	closed, cancelled := connection.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyCancel(make(chan string, 1))
+	must(t, second(ch.Consume("q", "tag", true, false, false, false, nil)))
+	must(t, publishConfirmed(ch, "amq.fanout", ""))
+
+	n.want(204, "PUT /api/permissions/%2F/u", `{"configure":"","write":"","read":""}`)
+	brokertest.Receive(t, cancelled)
+	if err := publishConfirmed(ch, "amq.fanout", ""); replyCode(err) != proto.AccessRefused {
+		t.Errorf("publishing without the right: %v", err)
+	}
+	n.want(204, "DELETE /api/permissions/%2F/u", "")
+	if err := brokertest.Receive(t, closed); err.Code != proto.ConnectionForced {
+		t.Errorf("closed with %v", err)
+	}
+}
+
+func TestTopicPermissionsHoldForPublishAndBind(t *testing.T) {
+	n := start(t)
+	u := n.addUser("u", "management", "%2F", ".*")
+	n.want(201, "PUT /api/queues/%2F/q", "")
+	_, ch := u.dial("/")
+	n.want(201, "PUT /api/topic-permissions/%2F/u", `{"exchange":"amq.topic","write":"^{username}\\.","read":"^public"}`)
+
+	u.want(200, "POST /api/exchanges/%2F/amq.topic/publish", message("u.a", ""))
+	u.refuses(401, "POST /api/exchanges/%2F/amq.topic/publish", message("v.a", ""), "topic 'v.a'")
+	u.want(201, "POST /api/bindings/%2F/e/amq.topic/q/q", `{"routing_key":"public.#"}`)
+	u.refuses(401, "POST /api/bindings/%2F/e/amq.topic/q/q", `{"routing_key":"#"}`, "topic '#'")
+	if err := publishConfirmed(ch, "amq.topic", "v.a"); replyCode(err) != proto.AccessRefused {
+		t.Errorf("publishing over AMQP: %v", err)
+	}
+	n.want(204, "DELETE /api/topic-permissions/%2F/u", "")
+	u.want(200, "POST /api/exchanges/%2F/amq.topic/publish", message("v.a", ""))
+}
+
+func TestLimits(t *testing.T) {
+	n := start(t)
+	u := n.addUser("u", "policymaker", "%2F", ".*")
+	n.want(204, "PUT /api/vhost-limits/%2F/max-queues", `{"value":1}`)
+	n.want(204, "PUT /api/vhost-limits/%2F/max-connections", `{"value":2}`)
+	n.want(204, "PUT /api/user-limits/u/max-connections", `{"value":1}`)
+	n.want(204, "PUT /api/user-limits/u/max-channels", `{"value":1}`)
+	n.shows("/api/vhost-limits", `[{"vhost":"/","value":{"max-queues":1,"max-connections":2}}]`)
+	n.shows("/api/user-limits", `[{"user":"u","value":{"max-channels":1,"max-connections":1}}]`)
+	n.refuses(400, "PUT /api/vhost-limits/%2F/max-fun", `{"value":1}`, "max-fun")
+
+	u.want(201, "PUT /api/queues/%2F/a", "")
+	u.refuses(400, "PUT /api/queues/%2F/b", "", "limit")
+	u.want(401, "DELETE /api/parameters/vhost-limits/%2F/limits", "")
+	u.want(401, "PUT /api/parameters/operator_policy/%2F/p", `{"value":`+policyBody+`}`)
+	connection, _ := u.dial("/")
+	if _, err := u.tryDial("/"); err == nil {
+		t.Error("a connection past the user's limit")
+	}
+	n.dial("/")
+	if _, err := n.tryDial("/"); err == nil {
+		t.Error("a connection past the vhost's limit")
+	}
+	if _, err := connection.Channel(); replyCode(err) != proto.NotAllowed {
+		t.Errorf("a channel past the user's limit: %v", err)
+	}
+	n.want(204, "DELETE /api/vhost-limits/%2F/max-queues", "")
+	u.want(201, "PUT /api/queues/%2F/b", "")
+}
+
+func TestUpdatingAUserKeepsWhatIsLeftOut(t *testing.T) {
+	n := start(t)
+	n.want(201, "PUT /api/users/u", `{"password":"pw","tags":"management"}`)
+	n.shows("/api/users/without-permissions?columns=name", `[{"name":"u"}]`)
+	n.want(204, "PUT /api/users/u", `{"tags":["monitoring","x"]}`)
+	n.as("u").shows("/api/whoami?columns=name,tags", `{"name":"u","tags":["monitoring","x"]}`)
+	n.refuses(400, "PUT /api/users/u", `{"password_hash":"AAAA","tags":""}`, "bytes")
+	n.want(204, "PUT /api/users/u", `{"password_hash":""}`)
+	n.as("u").want(401, "GET /api/whoami", "")
+}
+
+// browser logs in as the console does.
+func (n node) browser(user string) node {
+	n.t.Helper()
+	n = n.as("").with("X-Leveret-Console", "1")
+	cookie := n.want(200, "POST /api/login", `{"username":"`+user+`","password":"pw"}`).header.Get("Set-Cookie")
+	if !strings.Contains(cookie, "HttpOnly") || !strings.Contains(cookie, "SameSite=Strict") {
+		n.t.Errorf("cookie %q", cookie)
+	}
+	return n.with("Cookie", strings.Split(cookie, ";")[0])
+}
+
+func TestSessionsEnd(t *testing.T) {
+	for name, end := range map[string]func(n, session node){
+		"on logout":           func(_, session node) { session.want(204, "POST /api/logout", "") },
+		"with a new password": func(n, _ node) { n.want(204, "PUT /api/users/u", `{"password":"other"}`) },
+		"with the user": func(n, _ node) {
+			n.want(204, "DELETE /api/users/u", "")
+			n.addUser("u", "management", "%2F", "")
+		},
+		"after many later logins": func(n, _ node) {
+			for range 32 {
+				n.browser("u")
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := start(t)
+			n.addUser("u", "management", "%2F", "")
+			session := n.browser("u")
+			n.want(204, "PUT /api/users/u", `{"tags":"monitoring"}`)
+			session.want(200, "GET /api/nodes", "")
+			end(n, session)
+			if challenge := session.want(401, "GET /api/whoami", "").header.Get("WWW-Authenticate"); challenge != "" {
+				t.Errorf("the console got the challenge %q", challenge)
+			}
+		})
+	}
+}
+
+func TestAnotherSiteCannotActForABrowser(t *testing.T) {
+	n := start(t)
+	n.addUser("u", "administrator", "%2F", "")
+	if n.browser("u").with("X-Leveret-Console", "").want(401, "GET /api/whoami", "").header.Get("WWW-Authenticate") == "" {
+		t.Error("no challenge")
+	}
+	n.with("Origin", "http://elsewhere.example").want(403, "PUT /api/vhosts/v", "")
+	n.with("Sec-Fetch-Site", "cross-site").want(403, "POST /api/definitions", "{}")
+	n.with("Origin", n.http).want(201, "PUT /api/vhosts/v", "")
+}
+
+func TestClosingConnections(t *testing.T) {
+	n := start(t)
+	connection, ch := n.addUser("u", "", "%2F", ".*").dial("/")
+	n.want(201, "PUT /api/queues/%2F/q", "")
+	must(t, ch.Qos(7, 0, false))
+	must(t, second(ch.Consume("q", "tag", false, false, false, false, nil)))
+	n.dial("/")
+	n.shows("/api/connections/username/u?columns=user,channels,vhost", `[{"user":"u","channels":1,"vhost":"/"}]`)
+	n.shows("/api/consumers?columns=consumer_tag,queue,prefetch_count", `[{"consumer_tag":"tag","queue":{"name":"q","vhost":"/"},"prefetch_count":7}]`)
+
+	closed := connection.NotifyClose(make(chan *amqp.Error, 1))
+	n.with("X-Reason", "100% done").want(204, "DELETE /api/connections/username/u", "")
+	if err := brokertest.Receive(t, closed); err.Reason != "CONNECTION_FORCED - 100% done" {
+		t.Errorf("closed with %v", err)
+	}
+	n.comesToShow("/api/connections?columns=user", `[{"user":"guest"}]`)
+}
