@@ -146,10 +146,10 @@ func await[Reply proto.Method](ctx context.Context, r *remote) (none Reply, err 
 	select {
 	case m := <-r.replies:
 		switch m := m.(type) {
-		case Reply:
-			return m, nil
 		case *proto.ChannelClose:
 			return none, refusal(m.ReplyCode, m.ReplyText)
+		case Reply:
+			return m, nil
 		}
 		return none, fmt.Errorf("expected %s and got %s", none.ID(), m.ID())
 	case <-r.gone:
