@@ -43,7 +43,7 @@ func (c *client) subscribe() {
 		return
 	}
 	for i, sub := range c.consumer.subscriptions {
-		c.send(&proto.BasicConsume{Queue: sub.queue, ConsumerTag: strconv.Itoa(i), NoAck: c.consumer.ackEvery == 0})
+		c.send(&proto.BasicConsume{Queue: sub.queue, ConsumerTag: strconv.Itoa(i), NoAck: c.consumer.ackEvery == 0, Arguments: c.round.topology.consumerArguments()})
 	}
 }
 

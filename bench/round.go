@@ -300,6 +300,10 @@ func (r *round) disconnect() error {
 			return err
 		}
 	}
+	if r.workload.InStream {
+		r.topology.streamed += r.published
+		return nil
+	}
 	depth, err := r.topology.depth()
 	if err == nil && depth > 0 {
 		return fmt.Errorf("%w: the queues still hold %d messages after all were delivered and acknowledged", ErrRepeated, depth)

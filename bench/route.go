@@ -15,10 +15,14 @@ type route struct {
 	tail     []byte // the end of that body frame
 	split    []byte // instead, the properties of a body that needs several frames
 	idAt     int    // where the routing key's random id goes, or -1
+	keyAt    int    // where the deduplication key goes, or -1
 	stampAt  int
 	lane     int // the queue that the message reaches, or 0 if it reaches them all
 	priority int
 }
+
+// keyPlaceholder marks the deduplication key. A message's stamp is its key.
+var keyPlaceholder = bytes.Repeat([]byte{0xfe}, stampBytes)
 
 // destination is what tells one route from another.
 type destination struct {
@@ -47,6 +51,7 @@ func (r *round) newRoute(d destination, priority, frameBytes int) route {
 	// The offsets come from a sample: a whole message, or its first body frame.
 	sampleBytes := min(r.bodies.bodyBytes, frameBytes-proto.FrameOverhead)
 	sample := proto.AppendContent(rt.head, channel, properties, r.bodies.pool[:sampleBytes], frameBytes)
+	rt.keyAt = bytes.Index(sample, keyPlaceholder)
 	bodyEnd := len(sample) - min(sampleBytes, 1)
 	rt.stampAt = bodyEnd - sampleBytes
 	if sampleBytes < r.bodies.bodyBytes {
@@ -65,6 +70,12 @@ func (r *round) properties(d destination, priority int, stampPlaceholder []byte)
 	fields := proto.PropertyFields{DeliveryMode: 2, Priority: uint8(priority), ReplyTo: []byte(d.replyTo), Headers: bytes.Clone(d.headers)}
 	if r.bodies.stampInHeader() {
 		fields.Headers = fields.Headers.Append(stampHeader, proto.Bytes(stampPlaceholder))
+	}
+	if w.Deduplicate {
+		fields.Headers = fields.Headers.Append("x-deduplication-header", proto.Bytes(keyPlaceholder))
+	}
+	if w.DelayMillis > 0 {
+		fields.Headers = fields.Headers.Append("x-delay", proto.Int64(int64(w.DelayMillis)))
 	}
 	for i := range w.Headers {
 		fields.Headers = fields.Headers.Append("header-"+strconv.Itoa(i), proto.String("value-"+strconv.Itoa(i)))
@@ -94,6 +105,9 @@ func (rt *route) append(dst []byte, b *bodies, s stamp, frameBytes int) []byte {
 		dst = append(dst, rt.tail[0])
 	}
 	*(*[stampBytes]byte)(dst[start+rt.stampAt:]) = sealed
+	if rt.keyAt >= 0 {
+		*(*[stampBytes]byte)(dst[start+rt.keyAt:]) = sealed
+	}
 	if rt.idAt >= 0 {
 		// Eight random letters from a to p.
 		binary.LittleEndian.PutUint64(dst[start+rt.idAt:], rand.Uint64()&0x0f0f0f0f0f0f0f0f+0x6161616161616161)

@@ -13,6 +13,8 @@ import (
 type Selection struct {
 	Names    []string `name:"workload" short:"w" placeholder:"NAME" help:"Workloads or groups to run (default: main). One or more of: ${workloads}."`
 	Messages *int     `placeholder:"N" help:"Messages in a backlog workload (default: 1000000)."`
+	Random   int      `placeholder:"N" help:"Run this many workloads of random shapes."`
+	Seed     *uint64  `placeholder:"N" help:"The seed of the random shapes (default: 0)."`
 	Custom   Custom   `embed:"" group:"A custom workload (each defaults to its value in confirm):"`
 }
 
@@ -35,12 +37,12 @@ type Custom struct {
 }
 
 func namedWorkloads() []Workload {
-	return slices.Concat(MainWorkloads(), FeatureWorkloads(), BacklogWorkloads())
+	return slices.Concat(MainWorkloads(), FeatureWorkloads(), ExtensionWorkloads(), BacklogWorkloads())
 }
 
 // WorkloadNames lists the groups and workloads that a Selection can name.
 func WorkloadNames() string {
-	names := []string{"main", "features", "backlogs"}
+	names := []string{"main", "features", "extensions", "backlogs"}
 	for _, w := range namedWorkloads() {
 		names = append(names, w.Name)
 	}
@@ -51,6 +53,16 @@ func WorkloadNames() string {
 func (s *Selection) Workloads() ([]Workload, error) {
 	var workloads []Workload
 	switch custom := !reflect.ValueOf(s.Custom).IsZero(); {
+	case s.Random < 0 || s.Random > maxRandomWorkloads:
+		return nil, fmt.Errorf("--random must be from 1 to %d", maxRandomWorkloads)
+	case s.Random > 0 && (custom || len(s.Names) > 0 || s.Messages != nil):
+		return nil, errors.New("--random chooses every setting, so no other workload flag can go with it")
+	case s.Random > 0:
+		var seed uint64
+		override(&seed, s.Seed)
+		return RandomWorkloads(seed, s.Random), nil
+	case s.Seed != nil:
+		return nil, errors.New("--seed has no effect without --random")
 	case custom && len(s.Names) > 0:
 		return nil, errors.New("named workloads are fixed: pass either --workload or the flags of a custom workload")
 	case custom:
@@ -82,6 +94,8 @@ func lookUp(name string) []Workload {
 		return MainWorkloads()
 	case "features":
 		return FeatureWorkloads()
+	case "extensions":
+		return ExtensionWorkloads()
 	case "backlogs":
 		return BacklogWorkloads()
 	}

@@ -24,12 +24,12 @@ func selectByFlags(t *testing.T, flags string) ([]Workload, error) {
 
 func TestFlagsSelectWorkloads(t *testing.T) {
 	for flags, want := range map[string]func([]Workload) bool{
-		"":                           func(w []Workload) bool { return len(w) == 9 && w[0].Prefetch == 1000 && w[7].Prefetch == 16 },
-		"-w features,backlogs,paced": func(w []Workload) bool { return len(w) == 13 && w[12].Rate == 5000 },
-		"-w backlog --messages 7":    func(w []Workload) bool { return w[0].Messages == 7 },
-		"--body-bytes 1000000":       func(w []Workload) bool { return w[0].Prefetch == 16 && w[0].AckEvery == 16 },
-		"--ack-every 0 --window 0":   func(w []Workload) bool { return w[0].Prefetch == 0 && !w[0].confirms() },
-		"--no-persistent":            func(w []Workload) bool { return len(w) == 1 && !w[0].Persistent },
+		"":                                      func(w []Workload) bool { return len(w) == 9 && w[0].Prefetch == 1000 && w[7].Prefetch == 16 },
+		"-w features,extensions,backlogs,paced": func(w []Workload) bool { return len(w) == 16 && w[15].Rate == 5000 },
+		"-w backlog --messages 7":               func(w []Workload) bool { return w[0].Messages == 7 },
+		"--body-bytes 1000000":                  func(w []Workload) bool { return w[0].Prefetch == 16 && w[0].AckEvery == 16 },
+		"--ack-every 0 --window 0":              func(w []Workload) bool { return w[0].Prefetch == 0 && !w[0].confirms() },
+		"--no-persistent":                       func(w []Workload) bool { return len(w) == 1 && !w[0].Persistent },
 		"--exchange topic --queues 3": func(w []Workload) bool {
 			return w[0].Bindings == 3
 		},

@@ -29,6 +29,7 @@ type topology struct {
 
 	exchange string   // once declared
 	declared []string // the queues to delete
+	streamed int      // how many messages earlier rounds left in a stream
 }
 
 func newTopology(b *Broker, w *Workload, patience time.Duration) *topology {
@@ -67,8 +68,13 @@ func (t *topology) withConnection(f func(*connection) error) error {
 
 func (t *topology) queueArguments() proto.Table {
 	var args proto.Table
-	if t.broker.QueueType != "" {
+	if t.workload.InStream {
+		args = args.Append(queueTypeArg, proto.String("stream"))
+	} else if t.broker.QueueType != "" {
 		args = args.Append(queueTypeArg, proto.String(t.broker.QueueType))
+	}
+	if t.workload.Deduplicate {
+		args = args.Append("x-message-deduplication", proto.Bool(true))
 	}
 	// Quorum queues have priorities without being asked.
 	if t.workload.Priorities > 0 && t.broker.QueueType != "quorum" {
@@ -87,6 +93,13 @@ func (t *topology) queueArguments() proto.Table {
 		}
 	}
 	return args
+}
+
+func (t *topology) consumerArguments() proto.Table {
+	if !t.workload.InStream {
+		return nil
+	}
+	return proto.Table{}.Append("x-stream-offset", proto.Int64(int64(t.streamed)))
 }
 
 func declareQueue(c *connection, name string, args proto.Table) error {
@@ -122,7 +135,11 @@ func (t *topology) declare(ctx context.Context, c *connection) error {
 	if w.Exchange == "" {
 		return nil
 	}
-	if err := c.call(&proto.ExchangeDeclare{Exchange: t.prefix, Type: w.Exchange, Durable: true}, &proto.ExchangeDeclareOk{}); err != nil {
+	exchange := proto.ExchangeDeclare{Exchange: t.prefix, Type: w.Exchange, Durable: true}
+	if w.DelayMillis > 0 {
+		exchange.Type, exchange.Arguments = "x-delayed-message", proto.Table{}.Append("x-delayed-type", proto.String(w.Exchange))
+	}
+	if err := c.call(&exchange, &proto.ExchangeDeclareOk{}); err != nil {
 		return err
 	}
 	t.exchange = t.prefix

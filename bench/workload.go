@@ -55,24 +55,27 @@ const (
 
 // Workload describes a load. Every publisher and consumer has its own connection.
 type Workload struct {
-	Name       string         `json:"name"`
-	Pattern    Pattern        `json:"pattern"`
-	Publishers int            `json:"publishers"` // or churning clients
-	Consumers  int            `json:"consumers"`
-	Queues     int            `json:"queues"`
-	BodyBytes  int            `json:"body_bytes"`
-	Window     int            `json:"window"`    // unconfirmed, uncommitted or unanswered messages a publisher; 0 is no confirms
-	AckEvery   int            `json:"ack_every"` // 0 is automatic acknowledgement
-	Prefetch   int            `json:"prefetch"`  // 0 is unlimited
-	Persistent bool           `json:"persistent"`
-	Exchange   string         `json:"exchange,omitempty"` // the type; empty is the default exchange
-	Bindings   int            `json:"bindings,omitempty"` // direct, topic and headers exchanges only
-	Rate       int            `json:"rate,omitempty"`     // messages a second from all publishers together; 0 is unpaced
-	Headers    int            `json:"headers,omitempty"`
-	Priorities int            `json:"priorities,omitempty"`
-	Messages   int            `json:"messages,omitempty"` // Backlog only
-	Writes     Writes         `json:"writes,omitempty"`
-	QueueArgs  map[string]any `json:"queue_args,omitempty"`
+	Name        string         `json:"name"`
+	Pattern     Pattern        `json:"pattern"`
+	Publishers  int            `json:"publishers"` // or churning clients
+	Consumers   int            `json:"consumers"`
+	Queues      int            `json:"queues"`
+	BodyBytes   int            `json:"body_bytes"`
+	Window      int            `json:"window"`    // unconfirmed, uncommitted or unanswered messages a publisher; 0 is no confirms
+	AckEvery    int            `json:"ack_every"` // 0 is automatic acknowledgement
+	Prefetch    int            `json:"prefetch"`  // 0 is unlimited
+	Persistent  bool           `json:"persistent"`
+	Exchange    string         `json:"exchange,omitempty"` // the type; empty is the default exchange
+	Bindings    int            `json:"bindings,omitempty"` // direct, topic and headers exchanges only
+	Rate        int            `json:"rate,omitempty"`     // messages a second from all publishers together; 0 is unpaced
+	Headers     int            `json:"headers,omitempty"`
+	Priorities  int            `json:"priorities,omitempty"`
+	Messages    int            `json:"messages,omitempty"`    // Backlog only
+	InStream    bool           `json:"in_stream,omitempty"`   // Backlog only: the queues are of type stream
+	DelayMillis int            `json:"delay_ms,omitempty"`    // each message waits this long in the exchange
+	Deduplicate bool           `json:"deduplicate,omitempty"` // each message has a key of its own, which the queues check
+	Writes      Writes         `json:"writes,omitempty"`
+	QueueArgs   map[string]any `json:"queue_args,omitempty"`
 }
 
 // prefetchFor returns the number of bodies that make 4 MiB, between 16 and 1,000.
@@ -124,11 +127,20 @@ func FeatureWorkloads() []Workload {
 	})
 }
 
+// ExtensionWorkloads returns the workloads that need what RabbitMQ has only with plugins.
+func ExtensionWorkloads() []Workload {
+	return withDefaults(Stream, []Workload{
+		{Name: "delayed", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 100, Persistent: true, Exchange: "direct", Bindings: 1, DelayMillis: 10},
+		{Name: "dedup", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 100, Persistent: true, Deduplicate: true},
+	})
+}
+
 // BacklogWorkloads returns the workloads that fill a queue and then drain it.
 func BacklogWorkloads() []Workload {
 	return withDefaults(Backlog, []Workload{
 		{Name: "backlog", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 100, Messages: 1_000_000, Persistent: true},
 		{Name: "backlog-transient", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 100, Messages: 1_000_000},
+		{Name: "stream", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 100, Messages: 1_000_000, Persistent: true, InStream: true},
 	})
 }
 
@@ -204,6 +216,10 @@ func (w *Workload) validate() error {
 		return errors.New("prefetch has no effect with automatic acknowledgement")
 	case w.Prefetch > 0 && w.AckEvery > w.Prefetch:
 		return fmt.Errorf("ack-every %d is never reached with a prefetch of %d", w.AckEvery, w.Prefetch)
+	case w.DelayMillis != 0 && w.Exchange == "":
+		return errors.New("a delay has no effect without an exchange")
+	case w.InStream && (w.Pattern != Backlog || w.Queues > 1 || w.Consumers > 1):
+		return errors.New("a stream is read as a backlog, from one queue by one consumer")
 	case setsType:
 		return errors.New("set the queue type with queue-type in the broker's URL, not as a queue argument")
 	}

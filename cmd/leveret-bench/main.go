@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,7 @@ type command struct {
 	Rounds       int            `short:"r" default:"3" help:"Rounds for each broker; the median is reported."`
 	StallTimeout time.Duration  `default:"30s" help:"How long a broker may be silent before the run fails."`
 	JSON         bool           `help:"Print JSON, with every round, instead of a table."`
+	Chart        string         `placeholder:"FILE" help:"Also draw the medians in this SVG file."`
 
 	bench.Selection `embed:""`
 }
@@ -53,10 +55,14 @@ func (c *command) Run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	report, err := bench.Run(ctx, brokers, workloads, options)
-	switch {
-	case len(report.Results) == 0:
+	if len(report.Results) == 0 {
 		return err
-	case c.JSON:
+	}
+	if c.Chart != "" {
+		var image bytes.Buffer
+		err = errors.Join(err, report.WriteChart(&image), os.WriteFile(c.Chart, image.Bytes(), 0o644))
+	}
+	if c.JSON {
 		return errors.Join(err, json.NewEncoder(os.Stdout).Encode(report))
 	}
 	return errors.Join(err, report.WriteTable(os.Stdout))
