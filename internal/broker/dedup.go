@@ -26,25 +26,15 @@ type dedupPolicy struct {
 // written in the same batch as its message, so the two survive a crash together or not at all.
 type window struct {
 	stored *store.Queue
-	label  string
 
-	mu     sync.Mutex // held through a commit, and until what it added has been kept or undone
-	seen   map[dedupKey]sighting
-	newest store.Ref
+	mu   sync.Mutex // held through a commit, and until what it added has been kept or undone
+	seen sightings
 
 	policy     *dedupPolicy // that of the commit
 	key        dedupKey     // of the message being added
 	hasKey     bool
-	added      []dedupKey
+	added      int
 	duplicates bool
-}
-
-// dedupKey is a digest, so that a key of any length takes the same room.
-type dedupKey [16]byte
-
-type sighting struct {
-	ref store.Ref
-	at  int64
 }
 
 func newDedupPolicy(from sources) *dedupPolicy {
@@ -70,34 +60,28 @@ func (q *Queue) configureDedup(b *batch, s *settings) {
 		b.writer.Purge(stored)
 		return
 	}
-	w := &window{stored: stored, label: "the deduplication keys of " + q.label, seen: make(map[dedupKey]sighting)}
+	w, label := &window{stored: stored}, "the deduplication keys of "+q.label
 	for ref, ok := stored.Following(0); ok; ref, ok = stored.Following(ref + 1) {
-		if key, intact := w.read(b, ref); intact {
-			w.seen[key], w.newest = sighting{ref, b.message.Time}, ref
+		if b.reader.Read(stored, ref, label, &b.message) && len(b.message.Body) == len(w.key) {
+			w.seen.add(sighting{dedupKey(b.message.Body), ref, b.message.Time})
+		} else {
+			b.writer.Settle(stored, ref)
 		}
 	}
 	s.dedup.window = w
-}
-
-func (w *window) read(b *batch, ref store.Ref) (key dedupKey, intact bool) {
-	if intact = b.reader.Read(w.stored, ref, w.label, &b.message); intact {
-		copy(key[:], b.message.Body)
-	} else {
-		b.writer.Settle(w.stored, ref)
-	}
-	return key, intact
 }
 
 func (b *batch) openWindow(p *dedupPolicy) {
 	w := p.window
 	b.writer.Lock(w.stored)
 	w.mu.Lock()
-	w.policy, w.added, w.duplicates = p, w.added[:0], false
+	w.policy, w.added, w.duplicates = p, 0, false
 	b.windows = append(b.windows, w)
 }
 
-func (p *dedupPolicy) covers(s sighting, now int64) bool {
-	return int64(p.window.newest-s.ref) < p.size && now-s.at < p.ttlMillis
+// covers reports whether a key is still in the window, given its age and how many came after it.
+func (p *dedupPolicy) covers(ageMillis int64, newer int) bool {
+	return int64(newer) < p.size && ageMillis < p.ttlMillis
 }
 
 func (p *dedupPolicy) isDuplicate(b *batch, s *staged) bool {
@@ -111,8 +95,8 @@ func (p *dedupPolicy) isDuplicate(b *batch, s *staged) bool {
 	b.editedProperties = appendCanonical(b.editedProperties[:0], value)
 	digest := sha256.Sum256(b.editedProperties)
 	w.key = dedupKey(digest[:len(w.key)])
-	earlier, seen := w.seen[w.key]
-	if seen = seen && p.covers(earlier, b.now); seen {
+	at, newer, seen := w.seen.find(&w.key)
+	if seen = seen && p.covers(b.now-at, newer); seen {
 		w.duplicates, b.durable = true, b.durable || w.stored.Durable()
 	}
 	return seen
@@ -125,8 +109,8 @@ func (p *dedupPolicy) remember(b *batch, s *staged) {
 		return
 	}
 	b.writer.Add(&store.Message{Time: b.now, Persistent: s.Persistent, Body: w.key[:]}, []store.Target{{Queue: w.stored}})
-	w.newest = b.writer.Added(w.stored)
-	w.seen[w.key], w.added = sighting{w.newest, b.now}, append(w.added, w.key)
+	w.seen.add(sighting{w.key, b.writer.Added(w.stored), b.now})
+	w.added++
 }
 
 // closeWindows ends a commit's use of its windows. A duplicate may be confirmed only when the first
@@ -146,21 +130,16 @@ func (b *batch) closeWindows(committed bool) (barrier store.Position) {
 func (w *window) close(b *batch, committed bool) (duplicates bool) {
 	defer w.mu.Unlock()
 	if !committed {
-		for _, key := range w.added {
-			delete(w.seen, key)
+		for range w.added {
+			w.seen.removeNewest()
 		}
 		return false
 	}
 	w.stored.Lock()
 	defer w.stored.Unlock()
-	for ref, _, ok := w.stored.Peek(); ok; ref, _, ok = w.stored.Peek() {
-		key, intact := w.read(b, ref)
-		if intact && w.policy.covers(sighting{ref, b.message.Time}, b.now) {
-			break
-		}
-		if b.writer.Settle(w.stored, ref); w.seen[key].ref == ref {
-			delete(w.seen, key)
-		}
+	for w.seen.count() > 0 && !w.policy.covers(b.now-w.seen.oldest().at, w.seen.count()-1) {
+		b.writer.Settle(w.stored, w.seen.oldest().ref)
+		w.seen.removeOldest()
 	}
 	return w.duplicates
 }

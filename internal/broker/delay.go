@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"encoding/binary"
 	"strconv"
 
 	"github.com/leveretmq/leveret/internal/store"
@@ -54,6 +55,23 @@ func dueTime(m *store.Message) int64 {
 	return m.Time + delayOf(properties.Headers()) + 1
 }
 
+// negateDelay does to the message being routed what the plugin does, which also keeps it from being
+// delayed again. m is the batch's own copy.
+func (b *batch) negateDelay(m *store.Message) {
+	properties := &b.routing.properties
+	switch v, _ := properties.Headers().Get(delayHeader); v.Kind {
+	case proto.KindInt32:
+		binary.BigEndian.PutUint32(v.Data, -binary.BigEndian.Uint32(v.Data))
+	case proto.KindInt64:
+		binary.BigEndian.PutUint64(v.Data, -binary.BigEndian.Uint64(v.Data))
+	default:
+		b.message = *m
+		b.addHeader(delayHeader, b.int64Value(-delayOf(properties.Headers())))
+		m.Properties = b.keep(b.message.Properties)
+		_ = properties.Parse(m.Properties) // they were just encoded
+	}
+}
+
 // stageRelease routes a delayed message that is due. One that a full queue refuses stays, and is tried again.
 func (b *batch) stageRelease(d death) {
 	r, origin := &b.routing, removal{d.queue, d.ref}
@@ -61,11 +79,7 @@ func (b *batch) stageRelease(d death) {
 	if !ok || r.properties.Parse(m.Properties) != nil {
 		return
 	}
-	// The plugin negates the header, which also keeps the message from being delayed again.
-	b.message = m
-	b.addHeader(delayHeader, b.int64Value(-delayOf(r.properties.Headers())))
-	m.Properties = b.keep(b.message.Properties)
-	_ = r.properties.Parse(m.Properties)
+	b.negateDelay(&m)
 	m.Persistent = r.properties.DeliveryMode() == persistentMode
 
 	r.released = true
