@@ -1,0 +1,155 @@
+package broker
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/leveretmq/leveret/disk/disktest"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
+)
+
+// The model's clock moves only when the test says, in steps so long that no real timer fires.
+const expiryStepMillis = 3_600_000
+
+// expiryModel knows when each message of the queue "q" must go. A message's body is its name.
+type expiryModel struct {
+	*fixture
+	random    *rand.Rand
+	now       int64
+	deadlines map[string]int64
+	unacked   map[uint64]string
+}
+
+func (m *expiryModel) publishSome(step int) {
+	for i := range 1 + m.random.IntN(5) {
+		name, fields := fmt.Sprint(step, ".", i), proto.PropertyFields{Flags: proto.FlagPriority, Priority: uint8(m.random.IntN(8) / 7)}
+		m.deadlines[name] = math.MaxInt64
+		if m.random.IntN(6) > 0 {
+			ttl := (1 + m.random.Int64N(12)) * expiryStepMillis
+			fields.Flags, fields.Expiration = fields.Flags|proto.FlagExpiration, strconv.AppendInt(nil, ttl, 10)
+			m.deadlines[name] = m.now + ttl
+		}
+		m.publish("q", fields, []byte(name))
+	}
+}
+
+func (m *expiryModel) answerOne() {
+	if len(m.unacked) == 0 {
+		return
+	}
+	tag := slices.Sorted(maps.Keys(m.unacked))[m.random.IntN(len(m.unacked))]
+	verdict := []Verdict{Ack, Requeue, Requeue, RequeueFailed}[m.random.IntN(4)]
+	m.must(m.channel.Answer(tag, false, verdict))
+	if verdict == Ack {
+		delete(m.deadlines, m.unacked[tag])
+	}
+	delete(m.unacked, tag)
+}
+
+// removeOne deletes or replays a message, perhaps from the middle of a run.
+func (m *expiryModel) removeOne() {
+	items := m.browse("q")
+	if len(items) == 0 {
+		return
+	}
+	item := items[m.random.IntN(len(items))]
+	var progress ReplayProgress
+	var err error
+	if ids := []string{item.ID}; m.random.IntN(2) == 0 {
+		progress.Moved, err = m.client.DeleteMessages("q", ids)
+	} else {
+		spec := ReplaySpec{Filter: Filter{IDs: ids}, Destination: []string{"", "elsewhere"}[m.random.IntN(2)]}
+		progress, err = m.client.Replay("q", spec, func(ReplayProgress) bool { return true })
+		m.client.batch.now = m.now // Replay has read the real clock
+	}
+	if m.must(err); progress.Moved > 0 {
+		delete(m.deadlines, string(item.Body))
+	}
+}
+
+// elapse moves the clock on, and does what the queue's timer would if it is set for that time.
+func (m *expiryModel) elapse() {
+	m.now += expiryStepMillis
+	m.broker.clock.startMicros += 1000 * expiryStepMillis
+	q := m.client.vhost.Queue("q")
+	if m.client.batch.now = m.now; q.timerAt != 0 && q.timerAt <= m.now {
+		q.tick(m.client.batch)
+	}
+}
+
+func (m *expiryModel) check(step int) {
+	var got, want []string
+	for _, item := range m.browse("q") {
+		got = append(got, string(item.Body))
+	}
+	held := slices.Collect(maps.Values(m.unacked))
+	for name, deadline := range m.deadlines {
+		if deadline > m.now || slices.Contains(held, name) {
+			want = append(want, name)
+		}
+	}
+	slices.Sort(got)
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
+		m.t.Fatalf("after step %d the queue holds\n%v, want\n%v", step, got, want)
+	}
+}
+
+func TestMessagesLeaveExactlyAtTheirDeadlines(t *testing.T) {
+	for seed := range uint64(60) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			f := openFixture(t, disktest.New(seed), store.Options{SegmentBytes: 256 << 10, Manual: true})
+			m := expiryModel{f, rand.New(rand.NewPCG(seed, 0)), f.client.Now(), map[string]int64{}, map[uint64]string{}}
+			arguments := proto.Table{}.Append("x-max-priority", proto.Int64(1))
+			if seed%2 == 0 {
+				arguments = arguments.Append("x-dead-letter-exchange", proto.String("amq.fanout"))
+			}
+			if seed%3 == 0 {
+				arguments = arguments.Append("x-delayed-retry-min", proto.Int64(2*expiryStepMillis)).Append("x-delayed-retry-type", proto.String("failed"))
+			}
+			f.declare("q", arguments)
+			f.declare("elsewhere", nil)
+			for step := range 200 {
+				switch m.random.IntN(7) {
+				case 0, 1:
+					m.publishSome(step)
+				case 2, 3:
+					got, err := f.channel.Get("q", false)
+					if f.must(err); got {
+						m.unacked[f.tag] = f.body
+					}
+				case 4:
+					m.answerOne()
+				case 5:
+					m.removeOne()
+				default:
+					m.elapse()
+				}
+				m.check(step)
+			}
+		})
+	}
+}
+
+func TestAbandonedMoveDoesNotStopExpiry(t *testing.T) {
+	f := openFixture(t, disktest.New(1), store.Options{SegmentBytes: 256 << 10})
+	f.declare("q", proto.Table{}.Append("x-dead-letter-exchange", proto.String("amq.fanout")))
+	f.publish("q", proto.PropertyFields{}, []byte("taken by the abandoned batch"))
+	f.publish("q", proto.PropertyFields{Flags: proto.FlagExpiration, Expiration: []byte("1")}, []byte("expiring"))
+	q := f.client.vhost.Queue("q")
+	q.Lock()
+	q.timing().leaving = departure{new(batch), 0, f.broker.clock.now() - retryMillis + 50}
+	q.Unlock()
+	for deadline := time.Now().Add(time.Minute); len(f.browse("q")) > 1; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the message did not expire")
+		}
+	}
+}

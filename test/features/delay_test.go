@@ -1,0 +1,119 @@
+package features
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// delayTo declares the exchange "later", with a queue bound by its own name.
+func (c *client) delayTo(queue string, arguments amqp.Table) {
+	c.must(c.ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "topic"}))
+	c.declare(queue, arguments)
+	c.must(c.ch.QueueBind(queue, queue, "later", false, nil))
+}
+
+func (c *client) delayedCount() int {
+	var exchange struct {
+		Delayed int `json:"messages_delayed"`
+	}
+	c.api("GET", "exchanges/%2F/later", "", &exchange)
+	return exchange.Delayed
+}
+
+func delayed(body string, millis any) amqp.Publishing {
+	return message(body, amqp.Table{"x-delay": millis})
+}
+
+func TestDelayedMessagesLeaveByDueTime(t *testing.T) {
+	c := start(t)
+	c.delayTo("q", nil)
+	deliveries := c.consume("q", nil)
+	c.publish("later", "q", delayed("never", never), message("no header", nil), delayed("negative", -5), delayed("text", "50"), delayed("last", 900))
+	c.expect(deliveries, "no header", "negative")
+	equal[any](t, c.next(deliveries).Headers["x-delay"], int64(-50))
+	d := c.next(deliveries)
+	equal(t, []any{string(d.Body), d.Exchange, d.Headers["x-delay"]}, []any{"last", "later", int32(-900)})
+	equal(t, c.ready("q"), 0)
+}
+
+func TestDelayedMessagesAreNeverEarly(t *testing.T) {
+	c := start(t)
+	c.delayTo("q", nil)
+	deliveries, random := c.consume("q", nil), rand.New(rand.NewPCG(1, 1))
+	const count = 500
+	for range count {
+		millis := 1 + random.IntN(200)
+		due := time.Now().Add(time.Duration(millis) * time.Millisecond)
+		c.must(c.ch.Publish("later", "q", false, false, delayed(fmt.Sprint(due.UnixNano()), millis)))
+	}
+	for range count {
+		due, err := strconv.ParseInt(string(c.next(deliveries).Body), 10, 64)
+		c.must(err)
+		c.notBefore(time.Unix(0, due), 0)
+	}
+}
+
+func TestEqualDelaysKeepTheirOrder(t *testing.T) {
+	c := start(t)
+	c.delayTo("q", nil)
+	bodies := numbers(0, 10_000)
+	var messages []amqp.Publishing
+	for _, body := range bodies {
+		messages = append(messages, delayed(body, 5))
+	}
+	c.publish("later", "q", messages...)
+	c.expect(c.consume("q", nil), bodies...)
+}
+
+func TestDelayedMessageIsRoutedWhenItIsDue(t *testing.T) {
+	c := start(t)
+	c.delayTo("other", nil)
+	c.declare("q", nil)
+	// The broker handles one channel's frames in order, so the binding is made well within the delay.
+	c.must(c.ch.Publish("later", "a.b", false, false, delayed("bound later", 1000)))
+	c.must(c.ch.QueueBind("q", "a.*", "later", false, nil))
+	c.expect(c.consume("q", nil), "bound later")
+	equal(t, c.ready("other"), 0)
+}
+
+func TestDelayedMessagesSurviveAKill(t *testing.T) {
+	c := start(t)
+	c.delayTo("q", nil)
+	c.publish("later", "q", delayed("released", 1))
+	c.awaitReady("q", 1)
+	sent := time.Now()
+	c.publish("later", "q", delayed("never", never), delayed("first", 700), delayed("second", 800))
+	c.crash()
+	deliveries := c.consume("q", nil)
+	c.expect(deliveries, "released", "first")
+	c.notBefore(sent, 700)
+	c.expect(deliveries, "second")
+	equal(t, c.delayedCount(), 1)
+}
+
+func TestDelayedMessageWaitsForRoomInAFullQueue(t *testing.T) {
+	c := start(t)
+	c.delayTo("full", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	c.delayTo("free", nil)
+	c.publish("", "full", plain("first")...)
+	c.publish("later", "full", delayed("second", 1))
+	c.publish("later", "free", delayed("behind it", 2))
+	c.expect(c.consume("free", nil), "behind it")
+	c.expect(c.consume("full", nil), "first", "second")
+}
+
+func TestDelayedExchangeNeedsAType(t *testing.T) {
+	c := start(t)
+	declare := func(arguments amqp.Table) error {
+		return c.ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, arguments)
+	}
+	c.refused(declare(nil), "x-delayed-type")
+	c.refused(declare(amqp.Table{"x-delayed-type": "x-delayed-message"}), "x-delayed-type")
+	c.must(declare(amqp.Table{"x-delayed-type": "fanout"}))
+	c.refused(declare(amqp.Table{"x-delayed-type": "direct"}), "inequivalent arg 'x-delayed-type'")
+}
