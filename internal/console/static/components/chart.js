@@ -9,18 +9,20 @@ const height = 160;
 const ranges = [
   { name: '1m', seconds: 60, step: 5 },
   { name: '10m', seconds: 600, step: 5 },
-  { name: '1h', seconds: 3600, step: 60 },
+  { name: '1h', seconds: 3600, step: 30 },
 ];
 const chosenRange = () => ranges.find((range) => range.name === route.get().query.range) ?? ranges[0];
 
 // historyQuery asks for samples over the chosen range, of the kinds named ("lengths", "msg_rates", …).
 export function historyQuery(...kinds) {
   const { seconds, step } = chosenRange();
-  return Object.fromEntries(kinds.flatMap((kind) => [[`${kind}_age`, seconds], [`${kind}_incr`, step]]));
+  const age = seconds + 2 * step; // a slope needs a sample from before the chart's edge
+  return Object.fromEntries(kinds.flatMap((kind) => [[`${kind}_age`, age], [`${kind}_incr`, step]]));
 }
 
-export const RangePicker = () => html`<nav class="segments" aria-label="Time range of the charts">
-  ${ranges.map(({ name }) => html`<a href=${hrefWith({ range: name })} aria-current=${name === chosenRange().name}>${name}</a>`)}
+// The broker remembers an hour of its totals, and ten minutes of anything else.
+export const RangePicker = ({ totals }) => html`<nav class="segments" aria-label="Time range of the charts">
+  ${ranges.slice(0, totals ? 3 : 2).map(({ name }) => html`<a href=${hrefWith({ range: name })} aria-current=${name === chosenRange().name}>${name}</a>`)}
 </nav>`;
 
 // points gives [[seconds], [values]], oldest first. A counter's samples are totals, so its rate is their slope.
@@ -52,7 +54,7 @@ function plotOptions(figure, axisFormat, onHover) {
       x: {
         range(_plot, _oldest, newest) {
           const end = newest ?? Date.now() / 1000;
-          return [end - chosenRange().seconds + chosenRange().step, end];
+          return [end - chosenRange().seconds, end];
         },
       },
       y: { range: (_plot, _least, most) => [0, Math.max(most * 1.1, 1)] },
@@ -63,9 +65,11 @@ function plotOptions(figure, axisFormat, onHover) {
     ],
     series: [
       {},
-      ...[...figure.querySelectorAll('.swatch')].map((swatch) => {
+      ...[...figure.querySelectorAll('.swatch')].map((swatch, i) => {
         const stroke = getComputedStyle(swatch).backgroundColor;
-        return { stroke, width: 1.5, fill: stroke.replace(')', ' , 0.07)'), points: { show: false } };
+        // The third line is dashed because acks often run exactly over deliveries.
+        const look = [{ fill: stroke.replace(')', ', 0.08)') }, {}, { dash: [5, 5] }][i];
+        return { stroke, width: 1.75, points: { show: false }, ...look };
       }),
     ],
   };

@@ -37,6 +37,10 @@ export const Missing = ({ title, parent, error }) => html`<${Header} title=${tit
 
 export const Badge = ({ tone = '', children }) => html`<span class="badge ${tone}">${children}</span>`;
 
+// badges shows the names of the features that are on.
+export const badges = (features) =>
+  html`<span class="badges">${Object.entries(features).map(([name, on]) => on && html`<${Badge}>${name}<//>`)}</span>`;
+
 const stateTones = { running: 'good', ready: 'good', up: 'good', blocked: 'bad', terminated: 'bad', idle: '' };
 export const State = ({ value }) => value && html`<${Badge} tone=${stateTones[value] ?? 'warn'}>${value}<//>`;
 

@@ -1,4 +1,4 @@
-// The vhosts that the user can see, and the controls that choose one.
+// The vhosts that the user may work in, and the controls that choose one.
 import { useLive } from '../live.js';
 import { html, useLayoutEffect } from '../preact.js';
 import { route, setQuery } from '../route.js';
@@ -8,8 +8,9 @@ export const vhostNames = createStore(null);
 
 // useVHosts keeps vhostNames up to date for as long as its caller is shown.
 export function useVHosts() {
-  const { data } = useLive('vhosts', { columns: 'name' }, 10_000);
-  useLayoutEffect(() => data && vhostNames.set(data.map((vhost) => vhost.name)), [data]);
+  // Each vhost has one nameless exchange. /api/vhosts would also give a monitoring user those that they cannot enter.
+  const { data } = useLive('exchanges', { name: '^$', use_regex: true, columns: 'vhost' }, 10_000);
+  useLayoutEffect(() => data && vhostNames.set(data.map((exchange) => exchange.vhost)), [data]);
   useLayoutEffect(() => () => vhostNames.set(null), []);
   return vhostNames.use();
 }
@@ -23,6 +24,6 @@ export function VHostFilter({ one = false, clears = { page: null } }) {
   const chosen = one ? chosenVHost() : (route.get().query.vhost ?? '');
   return html`<select aria-label="Vhost" value=${chosen} onChange=${(event) => setQuery({ ...clears, vhost: event.target.value })}>
     ${!one && html`<option value="">All vhosts</option>`}
-    ${vhostNames.use()?.map((name) => html`<option value=${name}>${name}</option>`)}
+    ${vhostNames.use()?.map((name) => html`<option value=${name}>Vhost ${name}</option>`)}
   </select>`;
 }

@@ -7,6 +7,7 @@ import { Card, Facts, Header, Missing, Pairs, State } from '../components/page.j
 import { countColumn, rateColumn, vhostColumn } from '../components/table.js';
 import { VHostFilter } from '../components/vhost.js';
 import { bytes, time } from '../format.js';
+import { formatValue } from '../json.js';
 import { useLive } from '../live.js';
 import { html } from '../preact.js';
 import { href, navigate } from '../route.js';
@@ -17,7 +18,7 @@ const byteRate = (value) => `${bytes(value ?? 0)}/s`;
 
 const columns = [
   { title: 'Name', field: 'name', cell: (connection) => itemLink('connections', connection.name) },
-  { title: 'Client', minor: true, cell: ({ client_properties: client }) => `${client?.connection_name ?? client?.product ?? ''}` },
+  { title: 'Client', minor: true, cell: (connection) => connection.user_provided_name ?? formatValue(connection.client_properties?.product ?? 'unknown') },
   vhostColumn,
   { title: 'User', field: 'user' },
   stateColumn,

@@ -16,10 +16,15 @@ const acks = (consumer) => (consumer.ack_required ? 'manual' : 'automatic');
 const prefetch = (limit) => (limit ? count(limit) : 'no limit');
 const activity = (consumer) => html`<${State} value=${consumer.active ? 'up' : 'waiting'} />`;
 
+// A shovel's consumer runs inside the broker, so it has no peer, and no channel to link to.
+const isRemote = (consumer) => consumer.channel_details.peer_host !== undefined;
+const tagCell = (consumer) => (isRemote(consumer) ? consumerLink(...identify(consumer)) : html`<span class="name">${consumer.consumer_tag}</span>`);
+const channelCell = (consumer) => (isRemote(consumer) ? itemLink('channels', consumer.channel_details.name) : 'inside the broker');
+
 const columns = [
-  { title: 'Tag', field: 'consumer_tag', cell: (consumer) => consumerLink(...identify(consumer)) },
+  { title: 'Tag', field: 'consumer_tag', cell: tagCell },
   { title: 'Queue', field: 'queue.name', cell: ({ queue }) => queueLink(queue.vhost, queue.name) },
-  { title: 'Channel', field: 'channel_details.name', minor: true, cell: (consumer) => itemLink('channels', consumer.channel_details.name) },
+  { title: 'Channel', field: 'channel_details.name', minor: true, cell: channelCell },
   { title: 'Acks', field: 'ack_required', minor: true, cell: acks },
   { title: 'State', field: 'active', minor: true, cell: activity },
   { title: 'Prefetch', field: 'prefetch_count', minor: true, format: prefetch },

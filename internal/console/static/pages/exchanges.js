@@ -2,13 +2,12 @@ import { path, put, within } from '../api.js';
 import { openForm } from '../components/dialog.js';
 import { exchangeHref, exchangeLink } from '../components/links.js';
 import { List } from '../components/list.js';
-import { Header } from '../components/page.js';
+import { badges, Header } from '../components/page.js';
 import { rateColumn, vhostColumn } from '../components/table.js';
 import { vhostField, VHostFilter } from '../components/vhost.js';
 import { html } from '../preact.js';
 import { navigate } from '../route.js';
 import { argumentsField } from './arguments.js';
-import { badges } from './queues.js';
 
 export const delayedType = 'x-delayed-message';
 export const hashType = 'x-consistent-hash';

@@ -8,16 +8,11 @@ import { html } from '../preact.js';
 import { href } from '../route.js';
 import { mayMonitor } from '../session.js';
 
-const reasonTitles = { growing: 'growing', no_consumers: 'no consumers', old_message: 'old message' };
-
 const attentionColumns = [
   { title: 'Queue', cell: (queue) => queueLink(queue.vhost, queue.name) },
   vhostColumn,
   countColumn('Messages', 'messages', true),
-  {
-    title: 'Why',
-    cell: (queue) => queue.reasons.map(({ kind, text }) => html`<p class="reason"><${Badge} tone="warn">${reasonTitles[kind]}<//> ${text}</p>`),
-  },
+  { title: 'Why', cell: (queue) => queue.reasons.map(({ text }) => html`<p class="reason">${text}</p>`) },
 ];
 
 function Attention({ queueCount }) {
@@ -55,7 +50,7 @@ export function Overview() {
   const healthy = node && !node.mem_alarm && !node.disk_free_alarm;
   return html`
     <${Header} title="Overview" detail=${html`Leveret ${overview.leveret_version} on ${overview.cluster_name}
-      ${healthy && html`<${Badge} tone="good">no alarms<//>`}`}><${RangePicker} /><//>
+      ${healthy && html`<${Badge} tone="good">no alarms<//>`}`}><${RangePicker} totals /><//>
     ${node && html`<${Alarms} node=${node} />`}
     <${Figures} of=${{
       Messages: count(overview.queue_totals.messages ?? 0),

@@ -2,7 +2,7 @@ import { path, put, within } from '../api.js';
 import { openForm } from '../components/dialog.js';
 import { queueHref, queueLink } from '../components/links.js';
 import { List } from '../components/list.js';
-import { Badge, Header } from '../components/page.js';
+import { badges, Header } from '../components/page.js';
 import { countColumn, rateColumn, vhostColumn } from '../components/table.js';
 import { vhostField, VHostFilter } from '../components/vhost.js';
 import { html } from '../preact.js';
@@ -11,8 +11,6 @@ import { argumentsField, queueArguments } from './arguments.js';
 
 // setting gives what an argument, or failing that a policy, sets for a queue.
 export const setting = (queue, name) => queue.arguments?.[`x-${name}`] ?? queue.effective_policy_definition?.[name];
-
-export const badges = (features) => Object.entries(features).map(([name, on]) => on && html`<${Badge}>${name}<//>`);
 
 export function queueFeatures(queue) {
   const has = (name) => setting(queue, name) !== undefined;

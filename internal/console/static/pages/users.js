@@ -2,7 +2,7 @@ import { get, path, put, remove } from '../api.js';
 import { confirm, openForm } from '../components/dialog.js';
 import { itemLink } from '../components/links.js';
 import { List } from '../components/list.js';
-import { Badge, Header, Missing } from '../components/page.js';
+import { Badge, badges, Header, Missing } from '../components/page.js';
 import { useLive } from '../live.js';
 import { html } from '../preact.js';
 import { href, navigate } from '../route.js';
@@ -11,11 +11,11 @@ import { Permissions } from './permissions.js';
 const roles = {
   management: 'Uses the console, in their own vhosts.',
   policymaker: 'Also sets policies and shovels there.',
-  monitoring: 'Also sees every vhost, connection and the node.',
+  monitoring: 'Also sees every connection, and the node.',
   administrator: 'May do everything.',
 };
 
-const tagBadges = (user) => user.tags.map((tag) => html`<${Badge}>${tag}<//>`);
+const tagBadges = (user) => badges(Object.fromEntries(user.tags.map((tag) => [tag, true])));
 const roleFields = (tags = []) => Object.entries(roles).map(([name, hint]) => ({ name, label: name, hint, type: 'checkbox', initial: tags.includes(name) }));
 const passwordField = { name: 'password', label: 'Password', type: 'password', autocomplete: 'new-password' };
 const chosenRoles = (values) => Object.keys(roles).filter((role) => values[role]);

@@ -2,7 +2,7 @@
 // walk has a budget, so the work does not grow with the vhost: what is left out becomes a fold.
 import { get, path } from '../api.js';
 import { defaultExchange, exchangeTitle } from '../components/links.js';
-import { count, plural } from '../format.js';
+import { compact, count, plural } from '../format.js';
 import { href } from '../route.js';
 import { setting } from '../pages/queues.js';
 
@@ -99,7 +99,7 @@ class Walk {
   }
 
   #drawQueue(node, queue) {
-    node.detail = `${plural(queue.messages ?? 0, 'message')}, ${plural(queue.consumers ?? 0, 'consumer')}`;
+    node.detail = `${compact(queue.messages)} queued, ${plural(queue.consumers, 'consumer')}`;
     const [exchange, key] = [setting(queue, 'dead-letter-exchange'), setting(queue, 'dead-letter-routing-key')];
     if (exchange === '' && key) this.join(node, this.add('queue', key), 'dead', 'dead letters');
     else if (exchange !== undefined) this.join(node, this.add('exchange', exchange), 'dead', key ? `dead letters as ${key}` : 'dead letters');

@@ -1,0 +1,47 @@
+// Given to each page by the tests, to find things as a person would. An open dialog hides the rest from them.
+const reachableRoot = () => document.querySelector('dialog[open]') ?? document;
+const visibleIn = (root, selector) => [...(root?.querySelectorAll(selector) ?? [])].filter((element) => element.checkVisibility());
+const nameOf = (element) => element.ariaLabel ?? (element.labels?.[0] ?? element.querySelector('.title') ?? element).textContent.trim();
+
+window.showing = (selector, text) => visibleIn(document, selector).some((element) => element.textContent.includes(text));
+window.figure = (label) => visibleIn(document, '.figures dt').find((term) => term.textContent === label)?.nextSibling.textContent;
+window.field = (label) => visibleIn(reachableRoot(), 'input, select, textarea').find((element) => nameOf(element) === label);
+
+// named prefers the last match, which is in the page and not in the menu.
+window.named = (name, root = reachableRoot()) =>
+  visibleIn(root, 'a, button:enabled, input[type=checkbox]').findLast((element) => nameOf(element) === name);
+
+window.selectText = (element) => {
+  element?.focus();
+  element?.select();
+  return element;
+};
+
+window.chooseOption = (element, label) => {
+  const option = [...(element?.options ?? [])].find((candidate) => candidate.label === label);
+  if (!option) return false;
+  option.selected = true;
+  return element.dispatchEvent(new Event('change', { bubbles: true }));
+};
+
+// aim gives the point to press on an element, and hit says whether the press then reached it.
+let aimedAt = null;
+let reached = false;
+window.aim = (element) => {
+  if (!element) return null;
+  element.scrollIntoView({ block: 'nearest', inline: 'nearest' });
+  [aimedAt, reached] = [element, false];
+  const { x, y, width, height } = element.getClientRects()[0];
+  return [x + width / 2, y + height / 2];
+};
+window.hit = () => {
+  aimedAt = null;
+  return reached;
+};
+addEventListener('click', (event) => {
+  if (!aimedAt || reached) return;
+  reached = aimedAt.contains(event.target);
+  if (reached) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
