@@ -33,20 +33,35 @@ func (l *Lane) AppendSnapshot(dst []byte) []byte {
 
 // Restore loads a snapshot into an empty lane and returns the bytes after it. Every entry is ready.
 // It fails with [ErrStale] unless each one is as it was written, and valid accepts it.
+// valid is asked about one of each run of entries within the same aligned MiB of the log.
 func (l *Lane) Restore(snapshot []byte, valid func(Entry) bool) ([]byte, error) {
+	const regionShift = 20
+	lastRegion := ^uint64(0)
 	return l.load(snapshot, func(b *block) error {
 		if err := l.pages.claim(b.page); err != nil {
 			return err
 		}
 		b.inSnapshot = true
+		// This runs for every queued message at each start, so it keeps to locals.
+		entries, id, region := &l.pages.pages[b.page], l.id, lastRegion
+		var bytes int64
+		var mismatch uint16
 		for live := b.live; live != 0; live &= live - 1 {
-			seq := b.first + uint64(bits.TrailingZeros64(live))
-			e := *l.entry(b, seq)
-			if e.check != e.sum(l.id, seq) || !valid(e) {
-				return ErrStale
+			i := bits.TrailingZeros64(live) % PageEntries
+			e := &entries[i]
+			mismatch |= e.check ^ e.sum(id, b.first+uint64(i))
+			bytes += int64(e.bodyBytes)
+			if e.location>>regionShift != region {
+				if region = e.location >> regionShift; !valid(*e) {
+					return ErrStale
+				}
 			}
-			l.counts.LiveBytes += int64(e.bodyBytes)
 		}
+		if mismatch != 0 {
+			return ErrStale
+		}
+		lastRegion = region
+		l.counts.LiveBytes += bytes
 		return nil
 	})
 }

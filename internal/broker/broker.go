@@ -50,7 +50,7 @@ type Broker struct {
 	store   *store.Store
 	memory  Memory
 	clock   clock
-	batches batchPool
+	batches *batchPool
 
 	// topology guards every definition, and is read-locked once for a batch of publishes.
 	topology  sync.RWMutex
@@ -158,6 +158,7 @@ func (b *Broker) Close() error {
 	for _, q := range b.allQueues() {
 		q.stopTimer()
 	}
+	b.batches.stop()
 	return b.store.Close()
 }
 
