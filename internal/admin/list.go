@@ -80,10 +80,10 @@ func (l listing[T]) send(r *request, items []T) error {
 
 	r.begin(http.StatusOK)
 	out := bufio.NewWriterSize(r.response, 16<<10)
-	out.WriteString(opening)
+	_, _ = out.WriteString(opening) // the writer keeps its first error for the next Write
 	for i, row := range ranked(rows, from, to, order) {
 		if i > 0 {
-			out.WriteByte(',')
+			_ = out.WriteByte(',')
 		}
 		item, err := json.Marshal(r.columns.pick(l.describe(row.item)))
 		if err == nil {
@@ -93,7 +93,7 @@ func (l listing[T]) send(r *request, items []T) error {
 			panic(http.ErrAbortHandler) // the status has gone, so only a broken connection can say that the list is cut short
 		}
 	}
-	out.WriteString(closing)
+	_, _ = out.WriteString(closing)
 	_ = out.Flush() // nobody is left to tell of a failure
 	return nil
 }

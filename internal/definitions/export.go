@@ -3,7 +3,10 @@ package definitions
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
@@ -52,15 +55,9 @@ func byName[T any](items []T, name func(T) string) []T {
 
 func (d *Definitions) add(v *broker.VHost, label string) error {
 	for _, p := range v.Parameters() {
-		if p.Component != broker.ComponentPolicy {
-			d.Parameters = append(d.Parameters, Parameter{label, p.Component, p.Name, p.Value})
-			continue
-		}
-		policy, err := PolicyOf(label, p)
-		if err != nil {
+		if err := d.addParameter(label, p); err != nil {
 			return err
 		}
-		d.Policies = append(d.Policies, policy)
 	}
 	for _, q := range byName(v.Queues(), (*broker.Queue).Name) {
 		if info := q.Info(); info.Owner == nil && !reserved(q.Name()) {
@@ -79,6 +76,32 @@ func (d *Definitions) add(v *broker.VHost, label string) error {
 		d.addBindings(label, x.Incoming())
 	}
 	return nil
+}
+
+func (d *Definitions) addParameter(vhost string, p broker.Parameter) error {
+	if p.Component != broker.ComponentPolicy && p.Component != broker.ComponentOperatorPolicy {
+		d.Parameters = append(d.Parameters, Parameter{vhost, p.Component, p.Name, p.Value})
+		return nil
+	}
+	policy, err := PolicyOf(vhost, p)
+	if err != nil {
+		return err
+	}
+	// RabbitMQ 4 refuses the mirroring keys. A policy of nothing else still keeps lower ones off
+	// its queues, so it stays, with a key that changes nothing.
+	maps.DeleteFunc(policy.Definition, func(key string, _ json.RawMessage) bool { return strings.HasPrefix(key, "ha-") })
+	if len(policy.Definition) == 0 {
+		policy.Definition["queue-version"] = json.RawMessage("2")
+	}
+	if p.Component == broker.ComponentPolicy {
+		d.Policies = append(d.Policies, policy)
+		return nil
+	}
+	parameter, err := policy.parameter(p.Component)
+	if err == nil {
+		d.Parameters = append(d.Parameters, *parameter)
+	}
+	return err
 }
 
 func (d *Definitions) addBindings(vhost string, incoming []broker.BindingSpec) {

@@ -171,8 +171,8 @@ func (im *importer) queue(q Queue) error {
 		return nil
 	}
 	spec := q.Spec()
-	_, created, err := im.change.DeclareQueue(v, spec)
-	if kind, _ := spec.Arguments.Get(queueTypeArgument); created && string(kind.Data) == "quorum" {
+	_, _, err = im.change.DeclareQueue(v, spec)
+	if kind, _ := spec.Arguments.Get(queueTypeArgument); err == nil && string(kind.Data) == "quorum" {
 		im.note("a quorum queue has one copy on a single node")
 	}
 	return im.keepExisting(err)

@@ -33,7 +33,11 @@ func TestAnOldExportImportsWithNotes(t *testing.T) {
 func TestAnExportImportsToTheSame(t *testing.T) {
 	from, to := start(t), start(t)
 	from.want(204, "POST /api/definitions", oldExport)
+	from.want(201, "PUT /api/policies/%2Fshop/mirror", `{"pattern":"","definition":{"ha-mode":"all"}}`)
 	export := from.want(200, "GET /api/definitions", "").body
+	if strings.Contains(export, "ha-mode") || !strings.Contains(export, "mirror") {
+		t.Errorf("the export must keep each policy, without what RabbitMQ 4 refuses: %s", export)
+	}
 	for range 2 {
 		to.want(204, "POST /api/definitions", export)
 		to.shows("/api/definitions", export)

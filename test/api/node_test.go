@@ -60,12 +60,12 @@ func (n node) with(name, value string) node {
 	return n
 }
 
-// addUser makes a user with the same pattern for all three rights in a vhost.
-func (n node) addUser(name, tags, vhost, pattern string) node {
+// addUser makes the user "u", with the same pattern for all three rights in the vhost "/".
+func (n node) addUser(tags, pattern string) node {
 	n.t.Helper()
-	n.want(201, "PUT /api/users/"+name, fmt.Sprintf(`{"password_hash":%q,"tags":%q}`, passwordHash, tags))
-	n.want(201, "PUT /api/permissions/"+vhost+"/"+name, fmt.Sprintf(`{"configure":%q,"write":%[1]q,"read":%[1]q}`, pattern))
-	return n.as(name)
+	n.want(201, "PUT /api/users/u", fmt.Sprintf(`{"password_hash":%q,"tags":%q}`, passwordHash, tags))
+	n.want(201, "PUT /api/permissions/%2F/u", fmt.Sprintf(`{"configure":%q,"write":%[1]q,"read":%[1]q}`, pattern))
+	return n.as("u")
 }
 
 type answer struct {

@@ -103,7 +103,7 @@ func TestCountsAreExactAndRatesFollow(t *testing.T) {
 	n.shows("/api/overview?columns=queue_totals.messages,object_totals.queues,object_totals.channels",
 		`{"queue_totals":{"messages":3},"object_totals":{"queues":1,"channels":1}}`)
 	n.shows("/api/attention", `[{"vhost":"/","name":"q","messages":3,"reasons":[{"kind":"no_consumers","text":"Has messages but no consumers"}]}]`)
-	n.addUser("u", "management", "%2F", "")
+	n.addUser("management", "")
 	n.want(201, "PUT /api/vhosts/other", "")
 	n.want(200, "POST /api/exchanges/other/amq.direct/publish", message("k", ""))
 	n.as("u").shows("/api/overview?columns=message_stats.publish,object_totals.connections", `{"message_stats":{"publish":3},"object_totals":{"connections":0}}`)
@@ -148,7 +148,7 @@ func TestPoliciesReachLiveQueues(t *testing.T) {
 	n.comesToShow("/api/queues/%2F/q?columns=messages,policy", `{"messages":3,"policy":"p"}`)
 	n.want(201, "PUT /api/operator-policies/%2F/o", `{"pattern":"","definition":{"max-length":2,"message-ttl":900000}}`)
 	n.comesToShow("/api/queues/%2F/q?columns=messages,effective_policy_definition", `{"messages":2,"effective_policy_definition":{"max-length":2,"message-ttl":600000}}`)
-	n.refuses(400, "PUT /api/policies/%2F/p", `{"pattern":"q","definition":{"max-lenght":1}}`, "max-lenght")
+	n.refuses(400, "PUT /api/policies/%2F/p", `{"pattern":"q","definition":{"max-size":1}}`, "max-size")
 	n.want(204, "DELETE /api/policies/%2F/p", "")
 	n.want(204, "DELETE /api/operator-policies/%2F/o", "")
 	n.fill("q", "e", "f")

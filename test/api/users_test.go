@@ -13,7 +13,7 @@ import (
 func TestPermissionChangesReachLiveConnections(t *testing.T) {
 	n := start(t)
 	n.want(201, "PUT /api/queues/%2F/q", "")
-	connection, ch := n.addUser("u", "", "%2F", ".*").dial("/")
+	connection, ch := n.addUser("", ".*").dial("/")
 	closed, cancelled := connection.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyCancel(make(chan string, 1))
 	must(t, second(ch.Consume("q", "tag", true, false, false, false, nil)))
 	must(t, publishConfirmed(ch, "amq.fanout", ""))
@@ -31,7 +31,7 @@ func TestPermissionChangesReachLiveConnections(t *testing.T) {
 
 func TestTopicPermissionsHoldForPublishAndBind(t *testing.T) {
 	n := start(t)
-	u := n.addUser("u", "management", "%2F", ".*")
+	u := n.addUser("management", ".*")
 	n.want(201, "PUT /api/queues/%2F/q", "")
 	_, ch := u.dial("/")
 	n.want(201, "PUT /api/topic-permissions/%2F/u", `{"exchange":"amq.topic","write":"^{username}\\.","read":"^public"}`)
@@ -49,7 +49,7 @@ func TestTopicPermissionsHoldForPublishAndBind(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	n := start(t)
-	u := n.addUser("u", "policymaker", "%2F", ".*")
+	u := n.addUser("policymaker", ".*")
 	n.want(204, "PUT /api/vhost-limits/%2F/max-queues", `{"value":1}`)
 	n.want(204, "PUT /api/vhost-limits/%2F/max-connections", `{"value":2}`)
 	n.want(204, "PUT /api/user-limits/u/max-connections", `{"value":1}`)
@@ -105,7 +105,7 @@ func TestSessionsEnd(t *testing.T) {
 		"with a new password": func(n, _ node) { n.want(204, "PUT /api/users/u", `{"password":"other"}`) },
 		"with the user": func(n, _ node) {
 			n.want(204, "DELETE /api/users/u", "")
-			n.addUser("u", "management", "%2F", "")
+			n.addUser("management", "")
 		},
 		"after many later logins": func(n, _ node) {
 			for range 32 {
@@ -115,7 +115,7 @@ func TestSessionsEnd(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := start(t)
-			n.addUser("u", "management", "%2F", "")
+			n.addUser("management", "")
 			session := n.browser("u")
 			n.want(204, "PUT /api/users/u", `{"tags":"monitoring"}`)
 			session.want(200, "GET /api/nodes", "")
@@ -129,7 +129,7 @@ func TestSessionsEnd(t *testing.T) {
 
 func TestAnotherSiteCannotActForABrowser(t *testing.T) {
 	n := start(t)
-	n.addUser("u", "administrator", "%2F", "")
+	n.addUser("administrator", "")
 	if n.browser("u").with("X-Leveret-Console", "").want(401, "GET /api/whoami", "").header.Get("WWW-Authenticate") == "" {
 		t.Error("no challenge")
 	}
@@ -140,7 +140,7 @@ func TestAnotherSiteCannotActForABrowser(t *testing.T) {
 
 func TestClosingConnections(t *testing.T) {
 	n := start(t)
-	connection, ch := n.addUser("u", "", "%2F", ".*").dial("/")
+	connection, ch := n.addUser("", ".*").dial("/")
 	n.want(201, "PUT /api/queues/%2F/q", "")
 	must(t, ch.Qos(7, 0, false))
 	must(t, second(ch.Consume("q", "tag", false, false, false, false, nil)))
