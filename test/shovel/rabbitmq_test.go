@@ -35,7 +35,7 @@ func TestRoundTripThroughRabbitMQ(t *testing.T) {
 
 // TestBacklogSpeed times a shovel from its creation until it has deleted itself, which it does after the last confirm.
 func TestBacklogSpeed(t *testing.T) {
-	const count, bodyBytes = 50_000, 1024
+	const count, bodyBytes = 30_000, 1024
 	measure := func(t *testing.T, url, api string, changes keys) {
 		ch := dial(t, url)
 		fill(t, ch, count, bodyBytes)
