@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/leveretmq/leveret/disk/disktest"
 )
 
@@ -24,10 +26,19 @@ func TestCrashesBreakNoPromise(t *testing.T) {
 		count /= 10
 	}
 	var seen tally
-	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
-		if err := simulate(seed, disktest.New(seed), &seen); err != nil {
-			t.Fatalf("-seed %d: %v", seed, err)
-		}
+	var seeds errgroup.Group
+	seeds.SetLimit(4) // each spends much of its time waiting for the log's goroutines
+	for seed := *firstSeed; seed < *firstSeed+count && !t.Failed(); seed++ {
+		seeds.Go(func() error {
+			err := simulate(seed, disktest.New(seed), &seen)
+			if err != nil {
+				t.Errorf("-seed %d: %v", seed, err)
+			}
+			return err
+		})
+	}
+	if seeds.Wait() != nil {
+		return
 	}
 	counts := map[string]*atomic.Int64{
 		"power cuts": &seen.powerCuts, "kills": &seen.kills, "lives with a disk error": &seen.diskErrors,

@@ -1,0 +1,241 @@
+//go:build soak
+
+package scale
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/leveretmq/leveret/bench"
+	"github.com/leveretmq/leveret/proto"
+	"github.com/leveretmq/leveret/test/brokertest"
+	"github.com/leveretmq/leveret/test/scale/footprint"
+)
+
+// These tests hold the broker to its bounds on memory and disk. Times they only print.
+
+const (
+	backlogMessages = 20_000_000
+	backlogMemory   = 64 * footprint.MiB
+)
+
+func timed(t *testing.T, what string, work func()) {
+	t.Helper()
+	began := time.Now()
+	work()
+	t.Logf("%s: %v", what, time.Since(began).Round(100*time.Microsecond))
+}
+
+func runWorkload(t *testing.T, b *brokertest.Broker, selection bench.Selection) bench.Figures {
+	t.Helper()
+	target, err := bench.ParseBroker(fmt.Sprintf("%s?pid=%d", b.URL, b.Pid))
+	must(t, err)
+	workloads, err := selection.Workloads()
+	must(t, err)
+	report, err := bench.Run(t.Context(), []bench.Broker{target}, workloads,
+		bench.Options{Rounds: 1, WarmUp: 200 * time.Millisecond, Duration: 2 * time.Second})
+	must(t, err)
+	return report.Results[0].Outcomes[0].Median
+}
+
+func TestMeasureBacklogRates(t *testing.T) {
+	for _, name := range []string{"backlog", "backlog-transient"} {
+		for _, messages := range []int{backlogMessages / 10, backlogMessages} {
+			t.Run(fmt.Sprintf("%s,%dM", name, messages/1e6), func(t *testing.T) {
+				f := runWorkload(t, brokertest.Start(t), bench.Selection{Names: []string{name}, Messages: &messages})
+				t.Logf("fill %.0f/s, drain %.0f/s, peak RssAnon %.1f MiB", f.FillRate, f.Rate, f.PeakRssAnon/footprint.MiB)
+				if f.PeakRssAnon > backlogMemory {
+					t.Error("the backlog takes too much memory")
+				}
+			})
+		}
+	}
+}
+
+func startWithBacklog(t *testing.T, bodyBytes int) (*brokertest.Broker, *wire) {
+	b := brokertest.Start(t)
+	w := connect(t, b)
+	w.declare("backlog")
+	w.repeat(message("", "backlog", make([]byte, bodyBytes)), backlogMessages)
+	w.sync()
+	t.Logf("with the backlog: %v", footprint.Of(t, b))
+	return b, w
+}
+
+// evict drops a stopped broker's files from the page cache, as a reboot would.
+func evict(t *testing.T, b *brokertest.Broker) {
+	paths, err := filepath.Glob(filepath.Join(b.Dir, "[0-9i]*"))
+	must(t, err)
+	for _, path := range paths {
+		file, err := os.Open(path)
+		must(t, err)
+		must(t, file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close())
+	}
+}
+
+func TestMeasureRestartAndColdDrain(t *testing.T) {
+	b, w := startWithBacklog(t, 256)
+	start := func() {
+		b.Restart()
+		if w = connect(t, b); w.ready("backlog") != backlogMessages {
+			t.Fatal("the backlog has changed")
+		}
+		must(t, w.Close())
+	}
+	b.Kill()
+	timed(t, "start after kill -9", start)
+	timed(t, "stop on SIGTERM", b.Stop)
+	timed(t, "start after SIGTERM", start)
+	b.Stop()
+	evict(t, b)
+	timed(t, "start with nothing cached", start)
+	t.Logf("after it: %v", footprint.Of(t, b))
+
+	paced := func(when string) {
+		f := runWorkload(t, b, bench.Selection{Names: []string{"paced"}})
+		t.Logf("a paced client %s: p50 %.0f µs, p99 %.0f µs, p99.9 %.0f µs", when, f.P50, f.P99, f.P999)
+	}
+	paced("alone")
+	drainer, began := connect(t, b), time.Now()
+	call[*proto.BasicConsumeOk](drainer, &proto.BasicConsume{Queue: "backlog", NoAck: true})
+	go func() {
+		for buffer := make([]byte, 1<<20); ; {
+			if _, err := io.ReadFull(drainer, buffer); err != nil {
+				return
+			}
+		}
+	}()
+	paced("beside a cold drain")
+	left := connect(t, b).ready("backlog")
+	t.Logf("the cold drain: %.0f/s, with %d left", float64(backlogMessages-left)/time.Since(began).Seconds(), left)
+	must(t, drainer.Close())
+}
+
+func TestMeasurePurgeAndDelete(t *testing.T) {
+	for _, request := range []proto.Method{&proto.QueuePurge{Queue: "backlog"}, &proto.QueueDelete{Queue: "backlog"}} {
+		t.Run(request.ID().String(), func(t *testing.T) {
+			_, w := startWithBacklog(t, 16)
+			timed(t, "the answer", func() { t.Logf("%+v", call[proto.Method](w, request)) })
+		})
+	}
+}
+
+func TestMeasureDiskAfterGoingQuiet(t *testing.T) {
+	const rounds, perRound, bodyBytes = 20_000, 100, 1 << 10
+	for name, keptRounds := range map[string]int{"one idle message": 1, "a slow queue": rounds} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := brokertest.Start(t)
+			w := connect(t, b)
+			w.declare("fast")
+			w.declare("slow")
+			body := make([]byte, bodyBytes)
+			for round := range rounds {
+				if round < keptRounds {
+					rand.Read(body)
+					w.write(message("", "slow", body))
+				}
+				w.repeat(message("", "fast", body), perRound)
+			}
+			w.sync()
+			peak := footprint.Of(t, b).DiskBytes
+			call[*proto.QueuePurgeOk](w, &proto.QueuePurge{Queue: "fast"})
+			time.Sleep(30 * time.Second)
+			live, used := int64(w.ready("slow")*bodyBytes), footprint.Of(t, b)
+			t.Logf("%d MiB at the peak; 30 s later, with %d live bytes: %v", peak/footprint.MiB, live, used)
+			if used.DiskBytes > 2*live+256*footprint.MiB {
+				t.Error("the log is pinned")
+			}
+		})
+	}
+}
+
+// measureEach prints what count things add to a broker, once it has had time to give back its
+// garbage, and fails if each takes more than limit bytes.
+func measureEach(t *testing.T, b *brokertest.Broker, before footprint.Footprint, count, limit int64) {
+	t.Helper()
+	began, after := time.Now(), footprint.Of(t, b)
+	each := func() int64 { return (after.AnonBytes - before.AnonBytes) / count }
+	for ; each() > limit && time.Since(began) < 20*time.Second; after = footprint.Of(t, b) {
+		time.Sleep(time.Second)
+	}
+	if t.Logf("%d bytes each after %.0f s: %v", each(), time.Since(began).Seconds(), after); each() > limit {
+		t.Errorf("that is over %d bytes", limit)
+	}
+}
+
+// define sends count methods without waiting for their answers.
+func (w *wire) define(count int, method func(int) proto.Method) {
+	var frames []byte
+	for i := range count {
+		if frames = method(i).Append(frames, 1); len(frames) > 64<<10 || i == count-1 {
+			w.write(frames)
+			frames = frames[:0]
+		}
+	}
+	w.sync()
+}
+
+func TestMeasureQueues(t *testing.T) {
+	const count, limit = 100_000, 2 << 10
+	b := brokertest.Start(t)
+	w, before := connect(t, b), footprint.Of(t, b)
+	timed(t, "declaring", func() {
+		w.define(count, func(i int) proto.Method {
+			return &proto.QueueDeclare{Queue: fmt.Sprint("queue-", i), Durable: true, NoWait: true}
+		})
+	})
+	for i := range count {
+		w.write(message("", fmt.Sprint("queue-", i), []byte("one each")))
+	}
+	w.sync()
+	measureEach(t, b, before, count, limit)
+	b.Kill()
+	timed(t, "start after kill -9", b.Restart)
+	measureEach(t, b, before, count, limit)
+}
+
+func TestMeasureConnections(t *testing.T) {
+	const count = 10_000
+	b := brokertest.Start(t)
+	before := footprint.Of(t, b)
+	timed(t, "connecting", func() {
+		for range count {
+			connect(t, b)
+		}
+	})
+	measureEach(t, b, before, count, 8<<10)
+}
+
+func TestMeasureBindings(t *testing.T) {
+	const count, queues, limit = 1_000_000, 1000, 2 << 10
+	for _, exchange := range []string{"amq.direct", "amq.topic"} {
+		t.Run(exchange, func(t *testing.T) {
+			b := brokertest.Start(t)
+			w, before := connect(t, b), footprint.Of(t, b)
+			w.define(queues, func(i int) proto.Method {
+				return &proto.QueueDeclare{Queue: fmt.Sprint(i), Durable: true, NoWait: true}
+			})
+			key := func(i int) string { return fmt.Sprintf("tenant%d.device%d.*", i%queues, i) }
+			timed(t, "binding", func() {
+				w.define(count, func(i int) proto.Method {
+					return &proto.QueueBind{Queue: fmt.Sprint(i % queues), Exchange: exchange, RoutingKey: key(i), NoWait: true}
+				})
+			})
+			measureEach(t, b, before, count, limit)
+			b.Kill()
+			timed(t, "start after kill -9", b.Restart)
+			w = connect(t, b)
+			if w.write(message(exchange, key(count-1), nil)); w.ready(fmt.Sprint(queues-1)) != 1 {
+				t.Error("the last binding does not route")
+			}
+		})
+	}
+}
