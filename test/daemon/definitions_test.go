@@ -1,0 +1,42 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+func definitionsWith(t *testing.T, vhost, queue string) string {
+	return writeFile(t, fmt.Sprintf(`{
+		"users": [{"name": "ann", "password": "secret", "tags": []}],
+		"vhosts": [{"name": "shop"}],
+		"permissions": [{"user": "ann", "vhost": "shop", "configure": ".*", "write": ".*", "read": ".*"}],
+		"queues": [{"vhost": %q, "name": %q, "durable": true}]
+	}`, vhost, queue))
+}
+
+func TestDefinitionsAreImportedAtEveryStartInPlaceOfGuest(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, queue := range []string{"first", "second"} {
+		p := serve(t, "--data-dir", dir, "--definitions", definitionsWith(t, "shop", queue))
+		ch := openChannel(t, "amqp://ann:secret@"+p.address("AMQP")+"/shop")
+		for _, name := range []string{"first", queue} {
+			_, err := ch.QueueDeclarePassive(name, true, false, false, false, nil)
+			must(t, err)
+		}
+		if _, err := amqp.Dial(p.url()); !errors.Is(err, amqp.ErrCredentials) {
+			t.Errorf("guest got %v", err)
+		}
+		p.stop()
+	}
+}
+
+func TestRefusedDefinitionsLeaveTheDirectoryNew(t *testing.T) {
+	t.Parallel()
+	dir, file := t.TempDir(), definitionsWith(t, "missing", "orders")
+	prepare(t, nil, "serve", "--data-dir", dir, "--definitions", file).expectExit(false, file, "orders", "missing")
+	dial(t, serve(t, "--data-dir", dir).url())
+}

@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// fill declares a durable queue and has n messages of five bytes confirmed in it.
+func fill(t *testing.T, ch *amqp.Channel, queue string, n int) {
+	t.Helper()
+	_, err := ch.QueueDeclare(queue, true, false, false, false, nil)
+	must(t, err)
+	must(t, ch.Confirm(false))
+	for range n {
+		confirm, err := ch.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte("hello")})
+		must(t, err)
+		if !confirm.Wait() {
+			t.Fatal("a message was refused")
+		}
+	}
+}
+
+func TestMetricsCountWhatClientsDid(t *testing.T) {
+	t.Parallel()
+	p := serve(t, "--metrics-listen=127.0.0.1:0", "--memory-limit=1GB")
+	ch := openChannel(t, p.url())
+	fill(t, ch, "orders", 3)
+	fill(t, ch, "a\"b\\", 2)
+	_, _, err := ch.Get("orders", false)
+	must(t, err)
+	_, err = ch.QueueDeclarePassive("orders", true, false, false, false, nil) // by its answer, the get is counted
+	must(t, err)
+
+	_, summed := get(t, http.DefaultClient, "http://"+p.address("METRICS")+"/metrics")
+	expectPhrases(t, summed,
+		`rabbitmq_endpoint="aggregated"`, "\nrabbitmq_build_info{", "\nrabbitmq_process_resident_memory_bytes ", "\nrabbitmq_process_max_fds ",
+		"\nrabbitmq_queues 2\n", "\nrabbitmq_connections 1\n", "\nrabbitmq_channels 1\n", "\nrabbitmq_global_publishers 1\n",
+		"\nrabbitmq_queue_messages_ready 4\n", "\nrabbitmq_queue_messages_unacked 1\n", "\nrabbitmq_queue_messages_bytes 25\n",
+		"\nrabbitmq_global_messages_received_total 5\n", "\nrabbitmq_global_messages_confirmed_total 5\n",
+		"\nrabbitmq_global_messages_delivered_total 1\n", "\nrabbitmq_global_messages_delivered_get_manual_ack_total 1\n",
+		"\nleveret_commit_duration_seconds_bucket{", "\nleveret_damage_reports_total 0\n",
+		"\nrabbitmq_resident_memory_limit_bytes 1e+09\n", "\nleveret_client_memory_limit_bytes 2.5e+08\n", "\ngo_gc_gomemlimit_bytes 9e+08\n",
+	)
+	if strings.Contains(summed, "leveret_commit_size_bytes_count 0") {
+		t.Error("no commit was recorded")
+	}
+	_, each := get(t, http.DefaultClient, "http://"+p.address("METRICS")+"/metrics/per-object")
+	expectPhrases(t, each, `rabbitmq_endpoint="per-object"`,
+		`rabbitmq_queue_messages_ready{queue="orders",vhost="/"} 2`, `rabbitmq_queue_messages{queue="a\"b\\",vhost="/"} 2`)
+}
+
+func TestMetricsNeedALoginExceptOnTheirOwnListener(t *testing.T) {
+	t.Parallel()
+	p := serve(t, "--metrics-listen=127.0.0.1:0")
+	for host, want := range map[string]int{
+		p.address("HTTP"): http.StatusUnauthorized, "guest:guest@" + p.address("HTTP"): http.StatusOK, p.address("METRICS"): http.StatusOK,
+	} {
+		if status, _ := get(t, http.DefaultClient, "http://"+host+"/metrics"); status != want {
+			t.Errorf("%s answered %d, want %d", host, status, want)
+		}
+	}
+	if status, _ := get(t, http.DefaultClient, "http://"+p.address("METRICS")+"/api/overview"); status != http.StatusNotFound {
+		t.Errorf("the metrics listener answered %d for the API", status)
+	}
+}
