@@ -143,7 +143,7 @@ func evaluate[T any](p *tab, expression string) T {
 // await waits until an expression is truthy.
 func (p *tab) await(expression string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(brokertest.Patience); !evaluate[bool](p, "Boolean("+expression+")"); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(brokertest.Patience); !evaluate[bool](p, "Boolean(("+expression+"))"); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) || p.t.Failed() {
 			p.t.Fatalf("waited in vain for %s; the page at %s shows:\n%s",
 				expression, evaluate[string](p, "location.hash"), evaluate[string](p, "document.body.innerText.split(/\\s*\\n\\s*/).join(' | ')"))

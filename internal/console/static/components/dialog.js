@@ -31,7 +31,11 @@ function Dialog({ title, content }) {
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog.showModal();
-    return () => dialog.close();
+    return () => {
+      dialog.close();
+      // The button that opened it may have gone with its page or its row.
+      if (!document.activeElement.closest('main')) document.querySelector('main')?.focus({ preventScroll: true });
+    };
   }, []);
   return html`<dialog ref=${element} aria-labelledby="dialog-title" onCancel=${closeDialog}>
     <h2 id="dialog-title">${title}</h2>
