@@ -31,7 +31,7 @@ type reason struct {
 // attention lists the queues with the most reasons for concern, and among those the longest.
 func (s *Server) attention(r *request) error {
 	var backlogs []row[*broker.Queue]
-	for _, q := range gather(s, r, (*broker.VHost).Queues) {
+	for _, q := range gather(s, r, queuesOf) {
 		// A stream keeps what has been read, so its length is no backlog.
 		if info := q.Info(); info.Ready > 0 && info.Type != "stream" {
 			backlogs = append(backlogs, row[*broker.Queue]{sortKey{number: -float64(info.Live)}, q.VHost().Name(), q.Name(), q})

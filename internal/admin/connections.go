@@ -194,7 +194,7 @@ func (s *Server) describeConsumers(consumers []broker.ConsumerInfo) []any {
 
 func (s *Server) listConsumers(r *request) error {
 	var consumers []broker.ConsumerInfo
-	for _, q := range gather(s, r, (*broker.VHost).Queues) {
+	for _, q := range gather(s, r, queuesOf) {
 		consumers = append(consumers, q.Consumers()...)
 	}
 	return listing[broker.ConsumerInfo]{

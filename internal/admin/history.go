@@ -157,7 +157,7 @@ func (past *vhostHistory) scan(v *broker.VHost, clients []*broker.Client, at tic
 		}
 	}
 	var lengths reading
-	for _, q := range v.Queues() {
+	for _, q := range queuesOf(v) {
 		info := q.Info()
 		r := readQueue(&info)
 		lengths.add(r)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -18,6 +19,31 @@ func lengthsOf(info *broker.QueueInfo) reading {
 	return reading{placeMessages: float64(info.Live), placeReady: float64(info.Ready), placeUnacked: float64(info.Live - info.Ready - info.Waiting)}
 }
 
+// queuesOf returns a vhost's queues roughly in the order in which they lie in memory. Reading
+// 100,000 of them in a map's order is mostly waiting for cache misses.
+func queuesOf(v *broker.VHost) []*broker.Queue {
+	queues := v.Queues()
+	const regions, regionBytes = 1 << 14, 8 << 10
+	if len(queues) < regions {
+		return queues
+	}
+	region := func(q *broker.Queue) uintptr { return reflect.ValueOf(q).Pointer() / regionBytes % regions }
+	next := make([]int, regions+1)
+	for _, q := range queues {
+		next[region(q)+1]++
+	}
+	for i := range regions {
+		next[i+1] += next[i]
+	}
+	ordered := make([]*broker.Queue, len(queues))
+	for _, q := range queues {
+		i := &next[region(q)]
+		ordered[*i] = q
+		*i++
+	}
+	return ordered
+}
+
 func identifyQueue(q *broker.Queue) (vhost, name string) { return q.VHost().Name(), q.Name() }
 
 func (s *Server) listQueues(r *request) error {
@@ -25,7 +51,7 @@ func (s *Server) listQueues(r *request) error {
 		identify: identifyQueue,
 		describe: func(q *broker.Queue) any { return s.describeQueue(r, q) },
 		sortBy:   s.queueKey,
-	}.send(r, gather(s, r, (*broker.VHost).Queues))
+	}.send(r, gather(s, r, queuesOf))
 }
 
 // queueKeys holds the fields that lists are usually sorted by, apart from those of a reading.

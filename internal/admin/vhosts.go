@@ -17,7 +17,7 @@ type census struct {
 }
 
 func (c *census) take(v *broker.VHost) {
-	for _, q := range v.Queues() {
+	for _, q := range queuesOf(v) {
 		info := q.Info()
 		c.lengths.add(lengthsOf(&info))
 		c.queues++

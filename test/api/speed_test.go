@@ -3,10 +3,19 @@ package api
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
+
+// processorTime is what the broker and its client have used. Other work on the machine moves it less than the clock.
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
 
 func BenchmarkAmong100000Queues(b *testing.B) {
 	n := start(b)
@@ -29,9 +38,11 @@ func BenchmarkAmong100000Queues(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			n.t = b
+			before := processorTime(b)
 			for b.Loop() {
 				n.want(200, "GET /api/"+path, "")
 			}
+			b.ReportMetric((processorTime(b)-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
 }
