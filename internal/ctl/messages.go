@@ -109,7 +109,7 @@ func (c *replayQueue) Run(s *session) error {
 	header := http.Header{"Accept": {"application/x-ndjson"}}
 	answer, err := s.api.Patient().Open(s.ctx, http.MethodPost, c.path()+"/replay", header, c.replayRequest)
 	if err != nil {
-		return err
+		return fmt.Errorf("replaying %s: %w", c, err)
 	}
 	defer answer.Close()
 	var step struct {

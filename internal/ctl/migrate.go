@@ -89,7 +89,7 @@ func (s *session) carryOut(plan *migrate.Plan) (int64, error) {
 	context.AfterFunc(ctx, stop) // the first signal finishes the messages under way, and a second one kills
 
 	bar := s.progress(plan.Messages)
-	defer bar.Clear()
+	defer func() { _ = bar.Clear() }()
 	return plan.Run(ctx, migrate.Observer{
 		Progress: func(moved int64) { advance(bar, moved, plan.Messages) },
 		Notice: func(text string) {

@@ -23,21 +23,21 @@ func (s *session) informs() bool { return !s.Quiet && !s.Silent && !s.wantsJSON(
 func (s *session) inform(format string, args ...any) {
 	if s.informs() {
 		s.printLine(fmt.Sprintf(format, args...))
-		_ = s.stdout.Flush() // the writer keeps its error for the last flush
+		_ = s.stdout.Flush()
 	}
 }
 
-func (s *session) printLine(line string) {
-	s.stdout.WriteString(printable(line))
-	s.stdout.WriteByte('\n')
-}
+// print writes text that is safe already. The writer keeps its error for the last flush.
+func (s *session) print(text string) { _, _ = s.stdout.WriteString(text) }
+
+func (s *session) printLine(line string) { s.print(printable(line) + "\n") }
 
 // warn prints a line to standard error, whatever the format.
 func (s *session) warn(line string) { fmt.Fprintln(s.stderr, printable(line)) }
 
 func (s *session) printJSON(value any) {
 	s.answered = true
-	s.stdout.WriteString(toJSON(value) + "\n")
+	s.print(toJSON(value) + "\n")
 }
 
 // printOK prints rabbitmqctl's JSON for a success, with any fields added.

@@ -97,11 +97,11 @@ func (s *session) printTable(t table, names []string, rows []object) error {
 	for _, row := range rows {
 		for i, c := range columns {
 			if i > 0 {
-				s.stdout.WriteByte('\t')
+				s.print("\t")
 			}
-			s.stdout.WriteString(printable(cellText(t.cell(c, row))))
+			s.print(printable(cellText(t.cell(c, row))))
 		}
-		s.stdout.WriteByte('\n')
+		s.print("\n")
 	}
 	return nil
 }
@@ -115,10 +115,10 @@ func (s *session) printJSONRows(t table, columns []column, rows []object) {
 	opening := "[\n{"
 	for _, row := range rows {
 		for _, c := range columns {
-			s.stdout.WriteString(opening + `"` + c.name + `":` + toJSON(t.cell(c, row)))
+			s.print(opening + `"` + c.name + `":` + toJSON(t.cell(c, row)))
 			opening = ","
 		}
-		s.stdout.WriteString("}\n")
+		s.print("}\n")
 		opening = ",{"
 	}
 	s.printLine("]")

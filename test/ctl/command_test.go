@@ -35,7 +35,7 @@ func TestFailuresHaveAStatusAndACause(t *testing.T) {
 		{65, "must not be empty", []string{"purge_queue", ""}},
 		{65, "not empty", []string{"delete_queue", "contents", "--if-empty"}},
 		{65, "definition is not valid", []string{"set_policy", "p", ".*", "{"}},
-		{65, "max-lenght", []string{"set_policy", "p", ".*", `{"max-lenght":1}`}},
+		{65, "max-colour", []string{"set_policy", "p", ".*", `{"max-colour":1}`}},
 		{65, "Password is not provided", []string{"add_user", "new"}},
 		{67, `User "absent" does not exist`, []string{"set_permissions", "absent", "", "", ""}},
 		{67, `User "absent" does not exist`, []string{"change_password", "absent", "x"}},
