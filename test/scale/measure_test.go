@@ -33,14 +33,13 @@ func timed(t *testing.T, what string, work func()) {
 	t.Logf("%s: %v", what, time.Since(began).Round(100*time.Microsecond))
 }
 
-func runWorkload(t *testing.T, b *brokertest.Broker, selection bench.Selection) bench.Figures {
+func runWorkload(t *testing.T, b *brokertest.Broker, selection bench.Selection, options bench.Options) bench.Figures {
 	t.Helper()
 	target, err := bench.ParseBroker(fmt.Sprintf("%s?pid=%d", b.URL, b.Pid))
 	must(t, err)
 	workloads, err := selection.Workloads()
 	must(t, err)
-	report, err := bench.Run(t.Context(), []bench.Broker{target}, workloads,
-		bench.Options{Rounds: 1, WarmUp: 200 * time.Millisecond, Duration: 2 * time.Second})
+	report, err := bench.Run(t.Context(), []bench.Broker{target}, workloads, options)
 	must(t, err)
 	return report.Results[0].Outcomes[0].Median
 }
@@ -49,7 +48,7 @@ func TestMeasureBacklogRates(t *testing.T) {
 	for _, name := range []string{"backlog", "backlog-transient"} {
 		for _, messages := range []int{backlogMessages / 10, backlogMessages} {
 			t.Run(fmt.Sprintf("%s,%dM", name, messages/1e6), func(t *testing.T) {
-				f := runWorkload(t, brokertest.Start(t), bench.Selection{Names: []string{name}, Messages: &messages})
+				f := runWorkload(t, brokertest.Start(t), bench.Selection{Names: []string{name}, Messages: &messages}, bench.Options{Rounds: 1})
 				t.Logf("fill %.0f/s, drain %.0f/s, peak RssAnon %.1f MiB", f.FillRate, f.Rate, f.PeakRssAnon/footprint.MiB)
 				if f.PeakRssAnon > backlogMemory {
 					t.Error("the backlog takes too much memory")
@@ -99,7 +98,8 @@ func TestMeasureRestartAndColdDrain(t *testing.T) {
 	t.Logf("after it: %v", footprint.Of(t, b))
 
 	paced := func(when string) {
-		f := runWorkload(t, b, bench.Selection{Names: []string{"paced"}})
+		f := runWorkload(t, b, bench.Selection{Names: []string{"paced"}},
+			bench.Options{Rounds: 1, WarmUp: 200 * time.Millisecond, Duration: 2 * time.Second})
 		t.Logf("a paced client %s: p50 %.0f µs, p99 %.0f µs, p99.9 %.0f µs", when, f.P50, f.P99, f.P999)
 	}
 	paced("alone")
