@@ -22,7 +22,7 @@ func TestPoliciesAndLimitsTakeEffect(t *testing.T) {
 	p.click("Add policy")
 	p.fill("Name", "short")
 	p.fill("Pattern", "^ord")
-	p.addPair("setting", 1, "max-length", "5")
+	p.addPair("setting", "max-length", "5")
 	p.submit("Save")
 	p.click("Edit")
 	p.fill("Value of setting 1", "7")

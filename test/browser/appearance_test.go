@@ -124,7 +124,7 @@ func TestEveryPageFitsAndIsLabelled(t *testing.T) {
 	p.clickOn("document.querySelector('summary')")
 	p.inspect("messages")
 	p.click("Publish")
-	p.addPair("header", 1, "attempt", "2")
+	p.addPair("header", "attempt", "2")
 	p.inspect("dialog")
 }
 

@@ -122,7 +122,7 @@ func TestFormsMakeStreamsAndDelayedAndHashExchanges(t *testing.T) {
 	p.submit("Bind")
 	p.click("Publish")
 	p.fill("Body", "an event")
-	p.addPair("header", 1, "customer", "ada")
+	p.addPair("header", "customer", "ada")
 	p.submit("Publish")
 	p.click("log")
 	p.click("Messages")
@@ -136,7 +136,7 @@ func TestFormsMakeStreamsAndDelayedAndHashExchanges(t *testing.T) {
 	p.submit("Add exchange")
 	p.see(".pairs", "x-delayed-type: fanout")
 	p.click("Publish")
-	p.addPair("header", 1, "x-delay", "3600000")
+	p.addPair("header", "x-delay", "3600000")
 	p.submit("Publish")
 	p.see(".facts", "Delayed messages1")
 }

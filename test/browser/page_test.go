@@ -91,9 +91,9 @@ func openTab(t *testing.T, broker *brokertest.Broker) *tab {
 }
 
 // openAsGuest starts a broker and logs in to it.
-func openAsGuest(t *testing.T, args ...string) *tab {
+func openAsGuest(t *testing.T) *tab {
 	t.Helper()
-	p := openTab(t, brokertest.Start(t, args...))
+	p := openTab(t, brokertest.Start(t))
 	p.logIn("guest", "guest")
 	return p
 }
@@ -207,12 +207,12 @@ func (p *tab) choose(label, option string) {
 	p.await(script("chooseOption(field(%s), %s)", label, option))
 }
 
-// addPair fills a new row, the nth, of a table of arguments or headers.
-func (p *tab) addPair(noun string, n int, name, value string) {
+// addPair fills the first row of an empty table of arguments or headers.
+func (p *tab) addPair(noun, name, value string) {
 	p.t.Helper()
 	p.click("Add " + noun)
-	p.fill(fmt.Sprintf("Name of %s %d", noun, n), name)
-	p.fill(fmt.Sprintf("Value of %s %d", noun, n), value)
+	p.fill("Name of "+noun+" 1", name)
+	p.fill("Value of "+noun+" 1", value)
 }
 
 // submit presses a dialog's button and waits for the dialog to accept.

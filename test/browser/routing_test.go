@@ -47,7 +47,7 @@ func TestPictureShowsPathsAndTesterPublishesNothing(t *testing.T) {
 	p.fill("Routing key", "order.paid")
 	p.click("Test route")
 	p.see(".outcome", "Reaches 1 queue")
-	p.addPair("header", 1, "region", "eu")
+	p.addPair("header", "region", "eu")
 	p.click("Test route")
 	p.see(".outcome", "Reaches 2 queues")
 	p.see(".node.reached", "europe")

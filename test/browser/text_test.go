@@ -36,7 +36,7 @@ func TestAwkwardNamesShowAsTextAndLink(t *testing.T) {
 	p.click("Publish")
 	p.fill("Routing key", awkward)
 	p.fill("Body", "<script>"+awkward)
-	p.addPair("header", 1, "h"+awkward, awkward)
+	p.addPair("header", "h"+awkward, awkward)
 	p.submit("Publish")
 
 	p.click("Show routing")

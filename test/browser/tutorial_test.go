@@ -51,7 +51,7 @@ func TestFromANewUserToADeletedQueue(t *testing.T) {
 		p.click("Publish")
 		p.fill("Routing key", "order.paid")
 		p.fill("Body", body)
-		p.addPair("header", 1, "total", "12")
+		p.addPair("header", "total", "12")
 		p.submit("Publish")
 	}
 	p.click("invoices")
@@ -144,7 +144,7 @@ func TestErrorsGiveTheBrokersReason(t *testing.T) {
 	p.open("Queues")
 	p.click("Add queue")
 	p.fill("Name", "bad")
-	p.addPair("argument", 1, "x-message-ttl", "soon")
+	p.addPair("argument", "x-message-ttl", "soon")
 	p.click("Add queue")
 	p.see("dialog .problem", "invalid arg 'x-message-ttl'")
 
