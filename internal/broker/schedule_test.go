@@ -111,8 +111,8 @@ func TestMessagesLeaveExactlyAtTheirDeadlines(t *testing.T) {
 			if seed%2 == 0 {
 				arguments = arguments.Append("x-dead-letter-exchange", proto.String("amq.fanout"))
 			}
-			if seed%3 == 0 {
-				arguments = arguments.Append("x-delayed-retry-min", proto.Int64(2*expiryStepMillis)).Append("x-delayed-retry-type", proto.String("failed"))
+			if seed%3 == 0 { // the broker adds a millisecond, which makes the wait whole steps
+				arguments = arguments.Append("x-delayed-retry-min", proto.Int64(2*expiryStepMillis-1)).Append("x-delayed-retry-type", proto.String("failed"))
 			}
 			f.declare("q", arguments)
 			f.declare("elsewhere", nil)

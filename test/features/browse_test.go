@@ -28,7 +28,7 @@ func (c *client) browse(queue, query string) (p page) {
 func TestBrowsePagesInDeliveryOrderAndChangesNothing(t *testing.T) {
 	c := start(t)
 	c.declare("q", amqp.Table{"x-max-priority": 2})
-	bodies := numbers(0, 1200)
+	bodies := numbers(1200)
 	urgent := message("urgent", nil)
 	urgent.Priority = 2
 	c.publish("", "q", append(plain(bodies...), urgent)...)

@@ -6,9 +6,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-func (c *client) patch(queue, arguments string) {
+// patch changes the arguments of the queue "q".
+func (c *client) patch(arguments string) {
 	c.t.Helper()
-	c.api("PATCH", "queues/%2F/"+queue, `{"arguments":`+arguments+`}`, nil)
+	c.api("PATCH", "queues/%2F/q", `{"arguments":`+arguments+`}`, nil)
 }
 
 func TestChangeKeepsMessagesAndConsumers(t *testing.T) {
@@ -17,7 +18,7 @@ func TestChangeKeepsMessagesAndConsumers(t *testing.T) {
 	c.must(c.ch.Qos(1, 0, false))
 	deliveries := c.consume("q", nil)
 	c.publish("", "q", plain("held", "dropped", "kept", "left")...)
-	c.patch("q", `{"x-max-length":2,"x-message-ttl":null}`)
+	c.patch(`{"x-max-length":2,"x-message-ttl":null}`)
 	c.expect(deliveries, "held", "kept")
 	c.publish("", "nowhere", plain("a confirm shows that the acks were handled")...)
 
@@ -32,7 +33,7 @@ func TestChangeAppliesToQueuedMessages(t *testing.T) {
 	c.declare("q", nil)
 	c.declare("dead", nil)
 	c.publish("", "q", plain("old")...)
-	c.patch("q", `{"x-message-ttl":1,"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}`)
+	c.patch(`{"x-message-ttl":1,"x-dead-letter-exchange":"","x-dead-letter-routing-key":"dead"}`)
 	c.expect(c.consume("dead", nil), "old")
 }
 
@@ -45,7 +46,7 @@ func TestChangeTurnsDeduplicationOnAndOff(t *testing.T) {
 	}{
 		{`{"x-message-deduplication":true}`, 1}, {`{"x-cache-size":5}`, 0}, {`{"x-message-deduplication":null}`, 2}, {`{"x-message-deduplication":true}`, 1},
 	} {
-		c.patch("q", step.arguments)
+		c.patch(step.arguments)
 		c.publish("", "q", keyed("a", "a")...)
 		equal(t, len(c.drain("q")), step.stored)
 	}

@@ -126,10 +126,10 @@ func (c *client) declareByPolicy(queue string, settings amqp.Table) {
 	c.api(http.MethodPut, "policies/%2F/"+queue, string(policy), nil)
 }
 
-// deadLettersTo declares a queue, and adds to settings what sends dead letters there.
-func (c *client) deadLettersTo(queue string, settings amqp.Table) amqp.Table {
-	c.declare(queue, nil)
-	settings["x-dead-letter-exchange"], settings["x-dead-letter-routing-key"] = "", queue
+// withDeadLetters declares the queue "dead", and adds to settings what sends dead letters there.
+func (c *client) withDeadLetters(settings amqp.Table) amqp.Table {
+	c.declare("dead", nil)
+	settings["x-dead-letter-exchange"], settings["x-dead-letter-routing-key"] = "", "dead"
 	return settings
 }
 
@@ -144,8 +144,8 @@ func plain(bodies ...string) (messages []amqp.Publishing) {
 	return messages
 }
 
-func numbers(from, to int) (texts []string) {
-	for n := from; n < to; n++ {
+func numbers(count int) (texts []string) {
+	for n := range count {
 		texts = append(texts, fmt.Sprint(n))
 	}
 	return texts

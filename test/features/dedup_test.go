@@ -57,7 +57,7 @@ func TestKeyIsForgottenAfterCacheTTL(t *testing.T) {
 func TestResendingAfterAKillGivesEachMessageOnce(t *testing.T) {
 	c := start(t)
 	c.declare("q", amqp.Table{"x-message-deduplication": true})
-	keys := numbers(0, 3000)
+	keys := numbers(3000)
 	for _, sent := range []int{1000, 2000} {
 		for _, m := range keyed(keys[:sent]...) {
 			c.must(c.ch.Publish("", "q", false, false, m))

@@ -61,7 +61,7 @@ func TestDelayedMessagesAreNeverEarly(t *testing.T) {
 func TestEqualDelaysKeepTheirOrder(t *testing.T) {
 	c := start(t)
 	c.delayTo("q", nil)
-	bodies := numbers(0, 10_000)
+	bodies := numbers(10_000)
 	var messages []amqp.Publishing
 	for _, body := range bodies {
 		messages = append(messages, delayed(body, 5))

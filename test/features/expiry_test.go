@@ -16,7 +16,7 @@ func expiring(body string, millis int) amqp.Publishing {
 
 func TestMessageExpiresBehindOthers(t *testing.T) {
 	byArgumentAndPolicy(t, func(c *client, declare declarer) {
-		declare("q", c.deadLettersTo("dead", amqp.Table{}))
+		declare("q", c.withDeadLetters(amqp.Table{}))
 		dead, sent := c.consume("dead", nil), time.Now()
 		c.publish("", "q", message("no ttl", nil), expiring("short", 100), expiring("long", never))
 		d := c.next(dead)
@@ -28,7 +28,7 @@ func TestMessageExpiresBehindOthers(t *testing.T) {
 
 func TestExpiryBehindOthersSurvivesAKill(t *testing.T) {
 	c := start(t)
-	c.declare("q", c.deadLettersTo("dead", amqp.Table{}))
+	c.declare("q", c.withDeadLetters(amqp.Table{}))
 	c.publish("", "q", message("no ttl", nil), expiring("a", 600), expiring("b", 600), expiring("long", never))
 	c.crash()
 	c.expect(c.consume("dead", nil), "a", "b")
@@ -37,8 +37,8 @@ func TestExpiryBehindOthersSurvivesAKill(t *testing.T) {
 
 func TestExpiredMessagesKeepTheirOrder(t *testing.T) {
 	c := start(t)
-	c.declare("q", c.deadLettersTo("dead", amqp.Table{"x-message-ttl": 1}))
-	bodies := numbers(0, 10_000)
+	c.declare("q", c.withDeadLetters(amqp.Table{"x-message-ttl": 1}))
+	bodies := numbers(10_000)
 	c.publish("", "q", plain(bodies...)...)
 	c.expect(c.consume("dead", nil), bodies...)
 }

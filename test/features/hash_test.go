@@ -31,7 +31,7 @@ func TestHashFollowsWeightsAndSurvivesAKill(t *testing.T) {
 				c.must(c.ch.QueueBind(queue, weight, "shards", false, nil))
 			}
 			spread := func(key string) (light []string) {
-				for n, body := range numbers(0, 400) {
+				for n, body := range numbers(400) {
 					m := amqp.Publishing{Body: []byte(body)}
 					test.set(&m, &key, n)
 					c.must(c.ch.Publish("shards", key, false, false, m))

@@ -111,11 +111,11 @@ func TestMeasureTenMillionWaiting(t *testing.T) {
 func TestMeasureReplayOfAMillion(t *testing.T) {
 	const count = 1_000_000
 	c := connect(t)
-	c.declare("q", c.deadLettersTo("dead", amqp.Table{"x-message-ttl": 0}))
+	c.declare("q", c.withDeadLetters(amqp.Table{"x-message-ttl": 0}))
 	body := message(string(make([]byte, 256)), nil)
 	c.fill("", "q", count, len(body.Body), func(int) proto.Table { return nil })
 	c.awaitReady("dead", count)
-	c.patch("q", `{"x-message-ttl":null}`)
+	c.patch(`{"x-message-ttl":null}`)
 
 	c.declare("other", nil)
 	deliveries, done, trips := c.consume("other", nil), make(chan struct{}), make(chan []time.Duration, 1)

@@ -19,7 +19,7 @@ func (c *client) replay(request string) (o outcome) {
 
 // kill has messages rejected in a queue, which takes them to the queue "dead".
 func (c *client) kill(queue string, bodies ...string) {
-	c.declare(queue, c.deadLettersTo("dead", amqp.Table{}))
+	c.declare(queue, c.withDeadLetters(amqp.Table{}))
 	c.publish("", queue, plain(bodies...)...)
 	dead := c.ready("dead")
 	var last amqp.Delivery
@@ -64,14 +64,14 @@ func TestReplayTakesAFilterIDsALimitOrADestination(t *testing.T) {
 func TestReplayLeavesWhatAFullQueueRefuses(t *testing.T) {
 	c := start(t)
 	c.kill("q", "1", "2", "3")
-	c.patch("q", `{"x-max-length":2,"x-overflow":"reject-publish"}`)
+	c.patch(`{"x-max-length":2,"x-overflow":"reject-publish"}`)
 	equal(t, c.replay("{}"), outcome{Moved: 2, Stayed: 1})
 	equal(t, c.drain("dead"), []string{"3"})
 }
 
 func TestReplayedMessageIsNoDuplicateAndHasFreshTries(t *testing.T) {
 	c := start(t)
-	c.declare("q", c.deadLettersTo("dead", amqp.Table{"x-message-deduplication": true, "x-delivery-limit": 1}))
+	c.declare("q", c.withDeadLetters(amqp.Table{"x-message-deduplication": true, "x-delivery-limit": 1}))
 	c.publish("", "q", keyed("job")...)
 	for range 2 {
 		c.must(c.get("q").Nack(false, true))
@@ -85,7 +85,7 @@ func TestKillDuringAReplayLosesAndRepeatsNothing(t *testing.T) {
 	c := start(t)
 	c.declare("dead", nil)
 	c.declare("q", nil)
-	bodies := numbers(0, 20_000)
+	bodies := numbers(20_000)
 	c.publish("", "dead", plain(bodies...)...)
 	request, err := http.NewRequest(http.MethodPost, c.HTTPURL+"/api/queues/%2F/dead/replay", strings.NewReader(`{"destination":"q"}`))
 	c.must(err)

@@ -11,7 +11,7 @@ import (
 // failUntilDead requeues a message once for each wait, and once more to take it past its limit.
 func (c *client) failUntilDead(declare declarer, settings amqp.Table, waits ...int) {
 	settings["x-delivery-limit"] = len(waits)
-	declare("q", c.deadLettersTo("dead", settings))
+	declare("q", c.withDeadLetters(settings))
 	c.publish("", "q", plain("job")...)
 	deliveries := c.consume("q", nil)
 	d := c.next(deliveries)
@@ -60,7 +60,7 @@ func TestRetryTypeChoosesWhatWaitsWhileOthersFlow(t *testing.T) {
 
 func TestBackoffAndCountSurviveAKill(t *testing.T) {
 	c := start(t)
-	c.declare("q", c.deadLettersTo("dead", amqp.Table{"x-delayed-retry-min": 800, "x-delivery-limit": 1}))
+	c.declare("q", c.withDeadLetters(amqp.Table{"x-delayed-retry-min": 800, "x-delivery-limit": 1}))
 	c.publish("", "q", plain("job")...)
 	failed := time.Now()
 	c.must(c.get("q").Nack(false, true))
@@ -74,7 +74,7 @@ func TestBackoffAndCountSurviveAKill(t *testing.T) {
 
 func TestWaitingMessageExpiresOnTime(t *testing.T) {
 	c := start(t)
-	c.declare("q", c.deadLettersTo("dead", amqp.Table{"x-delayed-retry-min": never}))
+	c.declare("q", c.withDeadLetters(amqp.Table{"x-delayed-retry-min": never}))
 	deliveries := c.consume("q", nil)
 	c.publish("", "q", expiring("job", 300))
 	c.must(c.next(deliveries).Nack(false, true))

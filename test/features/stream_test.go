@@ -37,7 +37,7 @@ func TestStreamOffsets(t *testing.T) {
 	for deliveries, first := range readers {
 		for offset := first; offset <= 4; offset++ {
 			d := c.next(deliveries)
-			equal(t, []any{string(d.Body), d.Headers["x-stream-offset"]}, []any{numbers(0, 5)[offset], int64(offset)})
+			equal(t, []any{string(d.Body), d.Headers["x-stream-offset"]}, []any{numbers(5)[offset], int64(offset)})
 			c.must(d.Ack(false))
 		}
 	}
@@ -57,7 +57,7 @@ func TestStreamIntervalSkipsWhatIsOlder(t *testing.T) {
 func TestStreamKeepsMaxLengthBytes(t *testing.T) {
 	byArgumentAndPolicy(t, func(c *client, declare declarer) {
 		declare("s", amqp.Table{"x-queue-type": "stream", "x-max-length-bytes": 3})
-		c.publish("", "s", plain(numbers(0, 10)...)...)
+		c.publish("", "s", plain(numbers(10)...)...)
 		c.crash()
 		c.expect(c.read(from("first")), "7", "8", "9")
 		c.expect(c.read(from(2)), "7", "8", "9")
