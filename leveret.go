@@ -60,7 +60,9 @@ func Start(config Config) (*Server, error) {
 
 func (s *Server) serveAMQP() (err error) {
 	c := &s.config
-	s.loops, err = netpoll.NewServer(netpoll.Options{Loops: c.Loops, MaxConnections: c.MaxConnections, Logger: c.Logger})
+	s.loops, err = netpoll.NewServer(netpoll.Options{
+		Loops: c.Loops, MaxConnections: c.MaxConnections, LargestWriteBytes: s.broker.MaxMessageBytes(), Logger: c.Logger,
+	})
 	if err != nil {
 		return err
 	}

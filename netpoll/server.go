@@ -41,6 +41,9 @@ type Options struct {
 	// connection is closed with [ErrInputLimit]; 0 means 4 MiB. A handler that
 	// pauses may also keep the rest of the read it was offered.
 	MaxInputBytes int
+	// LargestWriteBytes is the most that a handler sends in one piece. Reading goes on behind that
+	// much unread output, because a blocking peer may be busy writing and read only afterwards.
+	LargestWriteBytes int
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }

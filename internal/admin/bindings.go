@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -22,7 +23,7 @@ type binding struct {
 // keySpelling turns Go's escaping of a path segment into RabbitMQ's.
 var keySpelling = strings.NewReplacer("~", "%7E", "%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%2C", ",", "%3B", ";")
 
-func propertiesKey(routingKey string, arguments definitions.Table) string {
+func propertiesKey(routingKey string, arguments jsontable.Table) string {
 	key := keySpelling.Replace(url.PathEscape(routingKey))
 	if len(arguments) == 0 {
 		return cmp.Or(key, "~")

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -52,7 +52,7 @@ func (s *Server) describeConnection(r *request, c *broker.Client) object {
 	connection["host"], connection["port"] = hostAndPort(peer.Local.String())
 	connection["vhost"], connection["user"], connection["node"] = info.VHost, info.User, s.node
 	connection["protocol"], connection["type"], connection["state"] = "AMQP 0-9-1", "network", "running"
-	connection["auth_mechanism"], connection["client_properties"] = peer.Mechanism, definitions.Table(peer.Properties)
+	connection["auth_mechanism"], connection["client_properties"] = peer.Mechanism, jsontable.Table(peer.Properties)
 	connection["frame_max"], connection["channel_max"], connection["timeout"] = peer.FrameMax, peer.ChannelMax, peer.Heartbeat.Seconds()
 	connection["channels"], connection["connected_at"] = len(info.Channels), info.ConnectedAt.UnixMilli()
 	if info.Blocked {
@@ -180,7 +180,7 @@ func (s *Server) describeConsumer(c broker.ConsumerInfo) any {
 	return object{
 		"consumer_tag": c.Tag, "queue": object{"name": c.Queue, "vhost": who.VHost}, "channel_details": details,
 		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch,
-		"active": c.Active, "activity_status": status, "arguments": definitions.Table(c.Arguments),
+		"active": c.Active, "activity_status": status, "arguments": jsontable.Table(c.Arguments),
 	}
 }
 

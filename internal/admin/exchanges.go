@@ -3,6 +3,7 @@ package admin
 import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -15,7 +16,7 @@ func readExchange(info broker.ExchangeInfo) reading {
 func (s *Server) describeExchange(r *request, x *broker.Exchange) any {
 	info := x.Info()
 	exchange := object{
-		"name": info.Name, "vhost": x.VHost().Name(), "type": info.Type, "arguments": definitions.Table(info.Arguments),
+		"name": info.Name, "vhost": x.VHost().Name(), "type": info.Type, "arguments": jsontable.Table(info.Arguments),
 		"durable": info.Durable, "auto_delete": info.AutoDelete, "internal": info.Internal,
 	}
 	if info.Type == "x-delayed-message" {
@@ -77,8 +78,8 @@ func (s *Server) putExchange(r *request) error {
 
 func (s *Server) testRoute(r *request) error {
 	var body struct {
-		RoutingKey string            `json:"routing_key"`
-		Headers    definitions.Table `json:"headers"`
+		RoutingKey string          `json:"routing_key"`
+		Headers    jsontable.Table `json:"headers"`
 	}
 	if err := r.decodeStrictly(&body); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
 )
@@ -60,7 +61,7 @@ func setProperty(f *proto.PropertyFields, name string, value json.RawMessage) er
 	switch name {
 	case "headers":
 		f.Flags |= proto.FlagHeaders
-		return json.Unmarshal(value, (*definitions.Table)(&f.Headers))
+		return json.Unmarshal(value, (*jsontable.Table)(&f.Headers))
 	case "delivery_mode":
 		n, err := number(proto.FlagDeliveryMode, math.MaxUint8)
 		f.DeliveryMode = uint8(n)
@@ -97,9 +98,9 @@ func describeProperties(raw []byte) object {
 		}
 	}
 	for name, property := range textProperties(&f) {
-		add(name, property.flag, definitions.Text(*property.value))
+		add(name, property.flag, jsontable.Text(*property.value))
 	}
-	add("headers", proto.FlagHeaders, append(definitions.Table{}, f.Headers...))
+	add("headers", proto.FlagHeaders, append(jsontable.Table{}, f.Headers...))
 	add("delivery_mode", proto.FlagDeliveryMode, f.DeliveryMode)
 	add("priority", proto.FlagPriority, f.Priority)
 	add("timestamp", proto.FlagTimestamp, f.Timestamp)

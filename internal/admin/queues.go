@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -114,7 +115,7 @@ func (s *Server) describeQueue(r *request, q *broker.Queue) object {
 	queue := object{
 		"name": q.Name(), "vhost": q.VHost().Name(), "node": s.node, "type": info.Type, "state": "running",
 		"durable": info.Durable, "auto_delete": info.AutoDelete, "exclusive": info.Owner != nil,
-		"arguments": definitions.Table(q.Arguments()), "consumers": info.Consumers, "messages_waiting": info.Waiting,
+		"arguments": jsontable.Table(q.Arguments()), "consumers": info.Consumers, "messages_waiting": info.Waiting,
 		"policy": policyName(info.Policy), "operator_policy": policyName(info.OperatorPolicy),
 		"effective_policy_definition": effectivePolicy(info.Policy, info.OperatorPolicy),
 
@@ -188,7 +189,7 @@ func (s *Server) deleteQueue(r *request) error {
 }
 
 func (s *Server) updateQueue(r *request) error {
-	var body struct{ Arguments *definitions.Table }
+	var body struct{ Arguments *jsontable.Table }
 	if err := r.decodeStrictly(&body); err != nil {
 		return err
 	}

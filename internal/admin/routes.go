@@ -27,6 +27,7 @@ var routes = []route{
 	on("POST /api/logout", anybody, (*Server).logout),
 	on("GET /api/whoami", management, (*Server).whoami),
 	on("GET /metrics", monitoring, (*Server).metrics),
+	on("GET /metrics/per-object", monitoring, (*Server).metrics),
 	on("GET /debug/pprof", administrator, (*Server).profile),
 	on("GET /debug/pprof/{name}", administrator, (*Server).profile),
 

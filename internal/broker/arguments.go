@@ -296,10 +296,10 @@ func formatValue(v proto.Value) string {
 	if seconds, ok := v.Timestamp(); ok {
 		return strconv.FormatUint(seconds, 10)
 	}
-	switch {
-	case v.Kind == proto.KindVoid:
+	switch v.Kind {
+	case proto.KindVoid:
 		return "undefined"
-	case v.Kind == proto.KindArray || v.Kind == proto.KindTable:
+	case proto.KindArray, proto.KindTable:
 		if len(v.Data) == 0 {
 			return "[]"
 		}

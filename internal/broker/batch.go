@@ -46,6 +46,7 @@ type batch struct {
 	answers     []answer
 	answersMove bool // some of them requeue or dead-letter
 	deaths      []death
+	deathsLeft  int
 	wakes       []*Client
 
 	message  store.Message // the one last read
@@ -98,7 +99,7 @@ func newBatch(b *Broker) *batch {
 
 func (b *Broker) takeBatch(client *Client, slotHint *int) *batch {
 	w := b.batches.take(b, slotHint)
-	w.client, w.now, w.turnBytes = client, b.clock.now(), 0
+	w.client, w.now, w.turnBytes, w.deathsLeft = client, b.clock.now(), 0, maxDeathsPerTurn
 	// A failing disk shows as a fault on a mapping, and must cost one connection, not the process.
 	w.faultsPanics = debug.SetPanicOnFault(true)
 	return w

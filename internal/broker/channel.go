@@ -67,7 +67,7 @@ func (ch *Channel) Close() {
 		return
 	}
 	b.flush()
-	ch.stopConsumers()
+	ch.StopConsumers()
 	if ch.tx != nil {
 		ch.tx.rollback()
 	}
@@ -214,7 +214,8 @@ func (ch *Channel) Cancel(tag string) {
 	}
 }
 
-func (ch *Channel) stopConsumers() {
+// StopConsumers ends deliveries ahead of Close, because a client that has asked to close discards them.
+func (ch *Channel) StopConsumers() {
 	for _, c := range ch.consumers {
 		c.stop()
 	}

@@ -223,7 +223,7 @@ func (c *Client) Close() {
 	c.batch.flush()
 	// All consumers stop first, so that nothing is handed from one channel to another.
 	for _, ch := range c.channels {
-		ch.stopConsumers()
+		ch.StopConsumers()
 	}
 	for _, number := range slices.Sorted(maps.Keys(c.channels)) {
 		c.channels[number].Close()

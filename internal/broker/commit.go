@@ -98,7 +98,9 @@ func (b *batch) add(s *staged, targets []int32) {
 				q.refused(b, t.room.settings, &s.Message)
 			}
 		default:
-			t.added++
+			if t.added++; !s.moved && s.origin.queue == nil {
+				b.deathsLeft++ // what a publish pushes out goes with it, so that a limit is not seen exceeded
+			}
 			timed = timed || q.holdsFor != nil
 			s.Persistent = s.Persistent || q.queueType != classic || q.holdsFor != nil
 			b.accepted = append(b.accepted, store.Target{Queue: q.stored, Priority: q.lane(s.priority)})

@@ -121,7 +121,7 @@ func (b *batch) stageDeath(d death) {
 		queues = r.routeStored(x, &m)
 	}
 	routed := len(queues)
-	queues = slices.DeleteFunc(queues, func(to *Queue) bool { return closesCycle(history, to.name) })
+	queues = slices.DeleteFunc(queues, func(to *Queue) bool { return to.holdsFor == nil && closesCycle(history, to.name) })
 	b.counters[DeadLettered]++
 	if keep && (routed == 0 || len(queues) > 0) {
 		b.stageMove(&m, r.properties.Priority(), queues, removal{q, d.ref})

@@ -188,7 +188,7 @@ func (c *Client) checkOwner(q *Queue) error {
 	return nil
 }
 
-// DeleteQueue deletes a queue, if there is one, and returns how many messages were ready in it.
+// DeleteQueue deletes a queue, if there is one, and returns how many messages were ready or in retry backoff.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int, err error) {
 	name = lineBreaks.Replace(name)
 	if err := c.Check(auth.Configure, name); err != nil {
@@ -204,13 +204,12 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 			return err
 		}
 		info := q.Info()
-		switch {
-		case ifEmpty && info.Ready > 0:
+		switch messages = info.Ready + info.Waiting; {
+		case ifEmpty && messages > 0:
 			return proto.Errorf(proto.PreconditionFailed, "%s not empty", q.label)
 		case ifUnused && info.Consumers > 0:
 			return proto.Errorf(proto.PreconditionFailed, "%s in use", q.label)
 		}
-		messages = info.Ready
 		change.deleteQueue(q)
 		return nil
 	})

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/auth"
@@ -51,7 +52,7 @@ func (c *Consumer) post() (first bool) {
 
 // schedule is Wake for use under a queue's lock: the client is woken when the batch is flushed.
 func (c *Consumer) schedule(b *batch) {
-	if client := c.channel.client; c.post() && !(client == b.client && client.willSend) {
+	if client := c.channel.client; c.post() && (client != b.client || !client.willSend) {
 		b.wakes = append(b.wakes, client)
 	}
 }
@@ -260,6 +261,10 @@ func (b *batch) int64Value(n int64) proto.Value {
 // maxPropertiesBytes is what fits in the largest frame, after the content header's own fields.
 const maxPropertiesBytes = MaxFrameBytes - proto.FrameOverhead - 12
 
+// ErrNotYet tells a network client's owner to ask again in a later turn: the queue is still dropping
+// expired messages, and the event loop must not wait for that.
+var ErrNotYet = errors.New("the queue is dropping expired messages")
+
 // Get delivers the next message of a queue to the output, and reports whether there was one.
 func (ch *Channel) Get(queue string, noAck bool) (bool, error) {
 	b := ch.client.batch
@@ -286,6 +291,10 @@ func (ch *Channel) Get(queue string, noAck bool) (bool, error) {
 		if sure {
 			return got, nil
 		}
+		if ch.client.identity.Peer != nil {
+			return false, ErrNotYet
+		}
+		b.deathsLeft = maxDeathsPerTurn
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"github.com/leveretmq/leveret/internal/store"
 )
 
-// maxDeathsPerTurn bounds what one call of advance expires or drops. The queue's timer does the
-// rest, off the event loops.
+// maxDeathsPerTurn bounds what one batch expires or drops, beyond one for each message that it
+// publishes. The queue's timer does the rest, a batch at a time and off the event loops.
 const maxDeathsPerTurn = 1024
 
 // advance does what the queue's state calls for: it hands ready messages to consumers, then drops
@@ -49,18 +49,13 @@ func (q *Queue) advance(b *batch) {
 
 // turn is one call of advance.
 type turn struct {
-	queue      *Queue
-	batch      *batch
-	settings   *settings
-	deathsLeft int
+	queue    *Queue
+	batch    *batch
+	settings *settings
 }
 
 func (q *Queue) newTurn(b *batch) turn {
-	t := turn{queue: q, batch: b, settings: q.settings.Load()}
-	if len(q.parked) < maxDeathsPerTurn {
-		t.deathsLeft = maxDeathsPerTurn
-	}
-	return t
+	return turn{queue: q, batch: b, settings: q.settings.Load()}
 }
 
 func (t *turn) dispatch() {
@@ -120,8 +115,6 @@ func (t *turn) expireHeads() {
 }
 
 func (t *turn) dropOverflow() {
-	// What a batch added, it also drops, so that the limit is never seen exceeded.
-	t.deathsLeft += min(t.deathsLeft, 1) * maxStagedMessages
 	for {
 		counts := t.queue.stored.Counts()
 		if int64(counts.Ready) <= t.settings.maxLength && counts.ReadyBytes <= t.settings.maxBytes {
@@ -139,16 +132,17 @@ func (t *turn) kill(ref store.Ref, reason string) bool {
 	if _, live := q.stored.Entry(ref); !live {
 		return true
 	}
-	if t.deathsLeft == 0 {
-		if len(q.parked) < maxDeathsPerTurn {
-			q.wakeAt(t.batch, t.batch.now)
-		}
+	if len(q.parked) >= maxDeathsPerTurn {
 		return false
 	}
-	if reason == reasonExpired && !t.claimDeparture(ref) {
+	if t.batch.deathsLeft <= 0 {
+		q.wakeAt(t.batch, t.batch.now)
 		return false
 	}
-	t.deathsLeft--
+	if !t.claimDeparture(ref) {
+		return false
+	}
+	t.batch.deathsLeft--
 	q.stored.Hold(ref)
 	q.discard(t.batch, ref, reason)
 	return true

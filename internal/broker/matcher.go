@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/leveretmq/leveret/proto"
 	"github.com/leveretmq/leveret/router"
@@ -38,8 +39,19 @@ func (m keyMatcher) bind(b *Binding)       { m.bindings.Bind(b.routingKey, b) }
 func (m keyMatcher) unbind(b *Binding)     { m.bindings.Unbind(b.routingKey, b) }
 
 func (m keyMatcher) match(dst []*Binding, r *routing) []*Binding {
+	if _, ignoresKeys := m.bindings.(*router.Fanout[*Binding]); len(r.keys) == 1 || ignoresKeys {
+		return m.bindings.Route(dst, r.keys[0])
+	}
+	// Many CC keys may each match many bindings, and the list must not grow to their product.
+	matched := make(map[*Binding]bool)
 	for _, key := range r.keys {
+		start := len(dst)
 		dst = m.bindings.Route(dst, key)
+		dst = dst[:start+len(slices.DeleteFunc(dst[start:], func(b *Binding) bool {
+			again := matched[b]
+			matched[b] = true
+			return again
+		}))]
 	}
 	return dst
 }

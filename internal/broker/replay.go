@@ -63,7 +63,7 @@ func (c *Client) Replay(queue string, spec ReplaySpec, report func(ReplayProgres
 			break
 		}
 	}
-	return r.progress, nil
+	return r.progress, nil //nolint:nilerr // a kicked client stops early, and is told how far it came
 }
 
 func (r *replay) check() (err error) {

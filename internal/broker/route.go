@@ -27,7 +27,7 @@ type routing struct {
 // The caller holds the topology lock, and the result is valid until the next call.
 func (r *routing) route(x *Exchange) []*Queue {
 	r.queues, r.exchanges = r.queues[:0], append(r.exchanges[:0], x)
-	for i := 0; i < len(r.exchanges); i++ {
+	for i := 0; i < len(r.exchanges); i++ { //nolint:intrange // it grows
 		x := r.exchanges[i]
 		if x.name == "" {
 			r.routeByName(x.vhost)

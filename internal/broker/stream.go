@@ -137,7 +137,8 @@ func (r *streamReader) wants(b *batch) bool {
 // feedReaders gives each consumer with room the messages after its place.
 func (t *turn) feedReaders() {
 	q := t.queue
-	for c, following := q.rotation.first, (*Consumer)(nil); c != nil; c = following {
+	for following := q.rotation.first; following != nil; {
+		c := following
 		following = c.next
 		for {
 			ref, ok := q.stored.Following(c.reading.next)

@@ -43,7 +43,7 @@ func (u *unacked) grow() bool {
 	extra := max(4, cap(u.list))
 	if cap(u.list) < minOutstanding {
 		u.memory.Charge(extra * outstandingBytes)
-	} else if u.memory.Tight() || !u.memory.Reserve(extra * outstandingBytes) {
+	} else if u.memory.Tight() || !u.memory.Reserve(extra*outstandingBytes) {
 		u.compact()
 		return len(u.list) < cap(u.list)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/internal/session"
 )
 
@@ -62,7 +63,7 @@ func (d *Definitions) add(v *broker.VHost, label string) error {
 	for _, q := range byName(v.Queues(), (*broker.Queue).Name) {
 		if info := q.Info(); info.Owner == nil && !reserved(q.Name()) {
 			d.Queues = append(d.Queues, Queue{
-				Name: q.Name(), VHost: label, Durable: Flag(info.Durable), AutoDelete: Flag(info.AutoDelete), Arguments: Table(q.Arguments()),
+				Name: q.Name(), VHost: label, Durable: Flag(info.Durable), AutoDelete: Flag(info.AutoDelete), Arguments: jsontable.Table(q.Arguments()),
 			})
 			d.addBindings(label, q.Incoming())
 		}
@@ -70,7 +71,7 @@ func (d *Definitions) add(v *broker.VHost, label string) error {
 	for _, x := range byName(v.Exchanges(), (*broker.Exchange).Name) {
 		if info := x.Info(); info.Name != "" && !reserved(info.Name) {
 			d.Exchanges = append(d.Exchanges, Exchange{
-				info.Name, label, info.Type, Flag(info.Durable), Flag(info.AutoDelete), Flag(info.Internal), Table(info.Arguments),
+				info.Name, label, info.Type, Flag(info.Durable), Flag(info.AutoDelete), Flag(info.Internal), jsontable.Table(info.Arguments),
 			})
 		}
 		d.addBindings(label, x.Incoming())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -12,12 +13,12 @@ const queueTypeArgument = "x-queue-type"
 
 // Queue is what a queue is declared with.
 type Queue struct {
-	Name       string `json:"name"`
-	VHost      string `json:"vhost,omitempty"`
-	Type       string `json:"type,omitempty"`
-	Durable    Flag   `json:"durable"`
-	AutoDelete Flag   `json:"auto_delete"`
-	Arguments  Table  `json:"arguments"`
+	Name       string          `json:"name"`
+	VHost      string          `json:"vhost,omitempty"`
+	Type       string          `json:"type,omitempty"`
+	Durable    Flag            `json:"durable"`
+	AutoDelete Flag            `json:"auto_delete"`
+	Arguments  jsontable.Table `json:"arguments"`
 }
 
 // queueModules are the names that some releases export as a queue's type.
@@ -36,13 +37,13 @@ func (q *Queue) Spec() broker.QueueSpec {
 
 // Exchange is what an exchange is declared with.
 type Exchange struct {
-	Name       string `json:"name"`
-	VHost      string `json:"vhost,omitempty"`
-	Type       string `json:"type"`
-	Durable    Flag   `json:"durable"`
-	AutoDelete Flag   `json:"auto_delete"`
-	Internal   Flag   `json:"internal"`
-	Arguments  Table  `json:"arguments"`
+	Name       string          `json:"name"`
+	VHost      string          `json:"vhost,omitempty"`
+	Type       string          `json:"type"`
+	Durable    Flag            `json:"durable"`
+	AutoDelete Flag            `json:"auto_delete"`
+	Internal   Flag            `json:"internal"`
+	Arguments  jsontable.Table `json:"arguments"`
 }
 
 // Spec returns the declaration.
@@ -55,17 +56,17 @@ func (x *Exchange) Spec() broker.ExchangeSpec {
 
 // Binding leads from an exchange to a queue or an exchange.
 type Binding struct {
-	Source          string `json:"source"`
-	VHost           string `json:"vhost,omitempty"`
-	Destination     string `json:"destination"`
-	DestinationType string `json:"destination_type"`
-	RoutingKey      string `json:"routing_key"`
-	Arguments       Table  `json:"arguments"`
+	Source          string          `json:"source"`
+	VHost           string          `json:"vhost,omitempty"`
+	Destination     string          `json:"destination"`
+	DestinationType string          `json:"destination_type"`
+	RoutingKey      string          `json:"routing_key"`
+	Arguments       jsontable.Table `json:"arguments"`
 }
 
 // BindingOf describes a binding.
 func BindingOf(vhost string, spec broker.BindingSpec) Binding {
-	b := Binding{spec.Source, vhost, spec.Destination, "queue", spec.RoutingKey, Table(spec.Arguments)}
+	b := Binding{spec.Source, vhost, spec.Destination, "queue", spec.RoutingKey, jsontable.Table(spec.Arguments)}
 	if spec.ToExchange {
 		b.DestinationType = "exchange"
 	}

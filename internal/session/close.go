@@ -44,6 +44,7 @@ func (s *Session) confirmWhatIsDue() {
 // leaveChannel answers channel.close, once the confirms that the channel is owed have been sent.
 func (s *Session) leaveChannel(ch *channel) {
 	s.confirmWhatIsDue()
+	ch.core.StopConsumers()
 	s.hold(ch, ch.core.Unconfirmed(), func() {
 		s.endChannel(ch)
 		s.removeChannel(ch)
@@ -98,6 +99,12 @@ func (s *Session) receiveWhileClosing(data []byte) (consumed int) {
 // leave starts to answer connection.close. What the client sent before it is carried out first.
 func (s *Session) leave() {
 	s.state = leaving
+	s.confirmWhatIsDue()
+	for _, ch := range s.channels {
+		if ch.core != nil {
+			ch.core.StopConsumers()
+		}
+	}
 	s.resumeChannels()
 }
 

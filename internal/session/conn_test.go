@@ -23,21 +23,19 @@ const (
 	fullOutputBytes   = 256 << 10
 )
 
-func openBroker(dir disk.Dir, storage store.Options) (*broker.Broker, error) {
-	storage.Logger, storage.MaxEntries = slog.New(slog.DiscardHandler), 1<<18
-	return broker.Open(dir, broker.Options{Store: storage, Seed: func(c *broker.Change) error {
-		if _, err := c.PutVHost("/", func(*broker.VHostMetadata) {}); err != nil {
-			return err
-		}
-		return c.PutUser(&auth.User{
-			Name: "guest", Password: auth.PublicPassword("guest"),
-			Permissions: map[string]*auth.Permissions{"/": {Configure: auth.Everything, Write: auth.Everything, Read: auth.Everything}},
-		})
-	}})
+func seed(c *broker.Change) error {
+	if _, err := c.PutVHost("/", func(*broker.VHostMetadata) {}); err != nil {
+		return err
+	}
+	return c.PutUser(&auth.User{
+		Name: "guest", Password: auth.PublicPassword("guest"),
+		Permissions: map[string]*auth.Permissions{"/": {Configure: auth.Everything, Write: auth.Everything, Read: auth.Everything}},
+	})
 }
 
 func startBroker(t testing.TB, dir disk.Dir, storage store.Options) *broker.Broker {
-	b, err := openBroker(dir, storage)
+	storage.Logger, storage.MaxEntries = slog.New(slog.DiscardHandler), 1<<18
+	b, err := broker.Open(dir, broker.Options{Store: storage, Seed: seed})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,7 +46,7 @@ func (s *Session) receiveFrames(data []byte) (consumed int) {
 			s.connectionFrame(f)
 		} else if ch := s.channel(f.Channel); ch == nil {
 			s.openChannel(f)
-		} else if ch.waits() && !ch.mayOvertake(f) || s.mustWait(ch, f) {
+		} else if ch.waits() && !s.letOvertake(ch, f) || s.mustWait(ch, f) {
 			s.deferFrame(ch, rest[:size])
 		} else if size = s.channelFrame(ch, f, rest, size); size == 0 {
 			break

@@ -1,11 +1,13 @@
 package session_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/leveretmq/leveret/disk/disktest"
+	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
 	"github.com/leveretmq/leveret/test/protocol/wire"
@@ -32,10 +34,15 @@ func addConversations(f *testing.F) {
 
 // FuzzSession sends anything after a handshake, in reads of any size. The broker must not panic,
 // write a malformed frame, leave a channel waiting, or keep memory for the connection once it has gone.
+//
+// Run it with -fuzzminimizetime=1x: the log's goroutines vary the coverage, so shrinking never settles.
 func FuzzSession(f *testing.F) {
 	addConversations(f)
+	b := startBroker(f, disktest.New(1), store.Options{SegmentBytes: 64 << 10})
 	f.Fuzz(func(t *testing.T, data []byte, readBytes uint8) {
-		b := startBroker(t, disktest.New(1), store.Options{SegmentBytes: 64 << 10, Manual: true})
+		if err := errors.Join(b.Administer(deleteVHost), b.Administer(seed)); err != nil {
+			t.Fatal(err)
+		}
 		c := connect(t, b, 0)
 		size := int(readBytes)
 		if size == 0 {
@@ -59,4 +66,8 @@ func (c *conn) drain() {
 	for m := c.poll(); m != nil; {
 		m = c.poll()
 	}
+}
+
+func deleteVHost(c *broker.Change) error {
+	return c.DeleteVHost(c.VHost("/"))
 }

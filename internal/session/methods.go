@@ -1,6 +1,8 @@
 package session
 
 import (
+	"errors"
+
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/proto"
 )
@@ -178,6 +180,10 @@ func (s *Session) basicMethod(ch *channel, method proto.Method) (proto.Method, e
 			return nil, err
 		}
 		got, err := ch.core.Get(name, m.NoAck)
+		if errors.Is(err, broker.ErrNotYet) {
+			s.retryNextTurn(ch, &proto.BasicGet{Queue: []byte(name), NoAck: m.NoAck})
+			return nil, nil
+		}
 		return unless(got, &proto.BasicGetEmpty{}), err
 	case *proto.BasicNack:
 		return nil, ch.core.Answer(m.DeliveryTag, m.Multiple, refusal(m.Requeue, broker.Requeue))

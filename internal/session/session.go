@@ -91,6 +91,7 @@ type Session struct {
 	deferredBytes int
 	paused        bool
 	blocked       bool // it has publishes that wait for the disk alarm to end
+	overtaken     bool // and acks have gone ahead of them
 	outputBytes   int  // how much of the pending output is charged to the broker's memory
 	inputBytes    int  // the same for a frame that has not all arrived
 	throttled     bool // deliveries stopped early in this turn, for want of memory
@@ -152,6 +153,7 @@ func (s *Session) turn(work func()) {
 	c.WillSend()
 	work()
 	if reason := c.Kicked(); reason != nil && s.state == running {
+		s.keepOvertaken()
 		s.closeConnection(0, reason)
 	}
 	if s.state != running && s.state != leaving {
@@ -179,15 +181,16 @@ func (s *Session) Closed(err error) {
 	default:
 		s.log(slog.LevelWarn, "the connection was lost", "error", err)
 	}
-	s.state = closed
 	if s.handshake != nil {
 		s.handshake.abandon()
 	}
 	if s.client != nil {
 		s.client.Begin()
 		defer s.client.End()
+		s.keepOvertaken()
 		s.release()
 	}
+	s.state = closed
 }
 
 // release ends the broker's side of the connection. It is called within a turn.

@@ -27,11 +27,14 @@ type heldReply struct {
 
 func (ch *channel) waits() bool { return ch.held != nil || len(ch.deferred) > 0 }
 
-// mayOvertake reports whether f is an answer to a delivery that need not wait behind blocked publishes.
-func (ch *channel) mayOvertake(f proto.Frame) bool {
+// letOvertake reports whether f is an answer to a delivery that need not wait behind blocked publishes.
+func (s *Session) letOvertake(ch *channel, f proto.Frame) bool {
 	switch methodOf(f) {
 	case proto.IDBasicAck, proto.IDBasicNack, proto.IDBasicReject:
-		return ch.held == nil && ch.assembly == nil && ch.core != nil && !ch.core.Transactional()
+		if ch.held == nil && ch.assembly == nil && ch.core != nil && !ch.core.Transactional() {
+			s.overtaken = true
+			return true
+		}
 	}
 	return false
 }
@@ -58,6 +61,7 @@ func (s *Session) setBlocked(reason string) {
 		return
 	}
 	s.blocked = !s.blocked
+	s.overtaken = false
 	s.client.SetBlocked(s.blocked)
 	switch {
 	case !s.quirks.blockedNotices:
@@ -78,6 +82,29 @@ func (s *Session) hold(ch *channel, until store.Position, send func()) {
 	ch.held = &heldReply{until, send}
 	s.list(ch)
 	log.Notify(until, s.conn)
+}
+
+// retryNextTurn handles a method again when the loop's other connections have had their turn.
+func (s *Session) retryNextTurn(ch *channel, method proto.Method) {
+	ch.held = &heldReply{send: func() {
+		if err := s.handle(ch, method); err != nil {
+			s.fail(ch, method.ID(), err)
+		}
+	}}
+	s.list(ch)
+	s.conn.Wake()
+}
+
+// keepOvertaken stores the blocked publishes of a connection that is ending, if acks have gone
+// ahead of them. A client that publishes a result and then acks its input must not lose both.
+func (s *Session) keepOvertaken() {
+	if !s.overtaken || s.state != running {
+		return
+	}
+	s.state = leaving
+	for i := 0; i < len(s.waiting); i++ {
+		s.resume(s.waiting[i])
+	}
 }
 
 func (s *Session) list(ch *channel) {
@@ -116,7 +143,7 @@ func (s *Session) resumeChannels() {
 	if s.blocked && s.options.Broker.Blocked() == "" {
 		s.setBlocked("")
 	}
-	for i := 0; i < len(s.waiting); i++ {
+	for i := 0; i < len(s.waiting); i++ { //nolint:intrange // it may grow or be released
 		s.resume(s.waiting[i])
 	}
 	if s.state > leaving {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -106,59 +107,9 @@ func errRange(least, most int64) error {
 }
 
 func (f *fields) table(key string) proto.Table {
-	data := f.take(key)
-	if data == nil || string(data) == "[]" {
-		return nil
+	var table jsontable.Table
+	if data := f.take(key); data != nil {
+		f.fail(key, json.Unmarshal(data, &table))
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	var object map[string]any
-	if decoder.Decode(&object) != nil {
-		f.fail(key, errors.New("must be a JSON object"))
-	}
-	value, err := fieldValue(object, proto.MaxTableDepth)
-	f.fail(key, err)
-	return value.Data
-}
-
-func fieldValue(decoded any, depth int) (proto.Value, error) {
-	if depth < 0 {
-		return proto.Value{}, errors.New("is nested too deeply")
-	}
-	switch v := decoded.(type) {
-	case string:
-		return proto.String(v), nil
-	case bool:
-		return proto.Bool(v), nil
-	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return proto.Int64(n), nil
-		}
-		x, err := v.Float64()
-		return proto.Float64(x), err
-	case []any:
-		var array proto.Array
-		for _, item := range v {
-			value, err := fieldValue(item, depth-1)
-			if err != nil {
-				return value, err
-			}
-			array = array.Append(value)
-		}
-		return proto.ArrayValue(array), nil
-	case map[string]any:
-		var table proto.Table
-		for _, name := range slices.Sorted(maps.Keys(v)) {
-			if len(name) > broker.MaxNameBytes {
-				return proto.Value{}, fmt.Errorf("has a name of more than %d bytes", broker.MaxNameBytes)
-			}
-			value, err := fieldValue(v[name], depth-1)
-			if err != nil {
-				return value, err
-			}
-			table = table.Append(name, value)
-		}
-		return proto.TableValue(table), nil
-	}
-	return proto.Void(), nil
+	return proto.Table(table)
 }

@@ -101,7 +101,7 @@ func routeRules() map[string]routeRule {
 	add(worked(""), "POST", "queues/{vhost}/{name}/replay")
 	add(worked(""), "DELETE", `exchanges/{vhost}/{name} queues/{vhost}/{name} queues/{vhost}/{name}/contents
 		bindings/{vhost}/e/{source}/{kind}/{name}/{key}`)
-	add(unscoped(monitors, ""), "GET", "/metrics nodes nodes/{name} deprecated-features/used")
+	add(unscoped(monitors, ""), "GET", "/metrics /metrics/per-object nodes nodes/{name} deprecated-features/used")
 	add(unscoped(policymakers, ""), "GET", "parameters parameters/{component} global-parameters global-parameters/{name}")
 	add(unscoped(policymakers, ""), "DELETE", "global-parameters/{name}")
 	add(routeRule{policymakers, admins, ""}, "GET", "policies/{vhost}/{name} parameters/{component}/{vhost} parameters/{component}/{vhost}/{name}")

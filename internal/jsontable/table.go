@@ -1,4 +1,5 @@
-package definitions
+// Package jsontable converts between AMQP field tables and JSON, as RabbitMQ does in its HTTP API.
+package jsontable
 
 import (
 	"bytes"
