@@ -120,6 +120,8 @@ func TestKeyboardAloneAddsAndFindsAQueue(t *testing.T) {
 	p.seeFigure("Ready", "0")
 	p.press(kb.Tab + kb.Enter)
 	p.see("td", "typed")
-	p.press("/nothing")
+	p.press("/")
+	p.await("document.activeElement === field('Search queues')")
+	p.fill("Search queues", "nothing") // chromedp types the "/" too, even though its keydown is cancelled
 	p.see(".empty", "No queues match “nothing”")
 }
