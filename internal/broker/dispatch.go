@@ -12,7 +12,7 @@ import (
 const maxDeathsPerTurn = 1024
 
 // advance does what the queue's state calls for: it hands ready messages to consumers, then drops
-// what has expired or does not fit. The caller holds the queue's lock.
+// what does not fit or has expired. The caller holds the queue's lock.
 func (q *Queue) advance(b *batch) {
 	if q.deleted {
 		return
@@ -36,10 +36,10 @@ func (q *Queue) advance(b *batch) {
 	if q.holdsFor != nil {
 		return
 	}
-	t.expireHeads()
 	if s.overflow == dropHead {
 		t.dropOverflow()
 	}
+	t.expireHeads()
 	_, _, ready := q.stored.Peek()
 	q.awaited = !ready && q.rotation.first != nil
 	if s.expires != unlimited && len(q.consumers) == 0 {

@@ -36,6 +36,8 @@ type streamStart struct {
 const (
 	startAtNext = -1
 	startAtLast = -2
+
+	maxOffset = 1 << 55 // never reached, and below the bits of a ref that hold a priority
 )
 
 var ageUnitMillis = map[byte]int64{'s': 1000, 'm': 60_000, 'h': 3_600_000, 'D': 86_400_000, 'M': 30 * 86_400_000, 'Y': 365 * 86_400_000}
@@ -58,7 +60,7 @@ func parseAge(v proto.Value) (int64, bool) {
 func parseStreamStart(arguments proto.Table, now int64) (streamStart, bool) {
 	v, given := arguments.Get(streamOffsetArgument)
 	if offset, ok := v.Int(); ok {
-		return streamStart{value: max(offset, 0)}, true
+		return streamStart{value: min(max(offset, 0), maxOffset)}, true
 	}
 	if seconds, ok := v.Timestamp(); ok {
 		return streamStart{true, int64(min(seconds, 1<<40)) * 1000}, true
@@ -115,7 +117,7 @@ func (r *streamReader) seek(b *batch, q *Queue) {
 	case r.start.value == startAtLast:
 		r.next = max(end, 1) - 1
 	default:
-		r.next = min(store.Ref(r.start.value), end)
+		r.next = store.Ref(r.start.value) // if that is past the end, it waits for it
 	}
 }
 

@@ -67,7 +67,7 @@ func seeds(t *testing.T) (first, last int) {
 }
 
 func TestRandomSequences(t *testing.T) {
-	rabbit, leveret := rabbitURL(t), brokertest.Start(t)
+	rabbit, leveret := rabbitURL(t), brokertest.Start(t, "--log-level=error")
 	first, last := seeds(t)
 	var sequences, steps, repeated, failures atomic.Int64
 	var group errgroup.Group

@@ -62,7 +62,9 @@ func (s *sequence) publish(ch *channel) {
 	copyKey, copyQueue, q := s.key(), pick(s, s.queues...), pick(s, s.queues...)
 	headers = append(headers, s.maybe(12, fmt.Sprintf("CC:[%q,%q]", copyKey, copyQueue.name)))
 	if blindKey != key && blindKey != copyKey && blindQueue != q && blindQueue != copyQueue {
-		headers = append(headers, s.maybe(30, fmt.Sprintf("BCC:[%q,%q]", blindKey, blindQueue.name)))
+		if blind := s.maybe(30, fmt.Sprintf("BCC:[%q,%q]", blindKey, blindQueue.name)); !s.deadLettersBy(blindKey) && !s.deadLettersBy(blindQueue.name) {
+			headers = append(headers, blind)
+		}
 	}
 	expiration, priority := s.maybe(6, "expiration=600000"), s.maybe(30, "priority=0", "priority=1", "priority=3", "priority=9")
 	if s.chance(50) {
@@ -149,6 +151,10 @@ func (s *sequence) answer(ch *channel) {
 	}
 	if strings.Contains(method, "requeue") {
 		s.giveBack(ch.unacked[first : last+1])
+	} else if several := first < last || len(ch.answered) > 1; several && !strings.HasPrefix(method, "basic.ack") {
+		// RabbitMQ would dead-letter them by priority.
+		from := ch.unacked[last].from.declaration
+		s.ended = s.ended || strings.Contains(from, "x-max-priority") && strings.Contains(from, "x-dead-letter-exchange")
 	}
 	ch.unacked = slices.Delete(ch.unacked, first, last+1)
 	s.do(ch, method, fmt.Sprintf("delivery_tag=%d", tag))
@@ -163,6 +169,7 @@ func (s *sequence) qos(ch *channel) {
 	if ch.source.kind == classic && !slices.ContainsFunc(ch.unacked, func(d delivery) bool { return !slices.Contains(ch.consumers, d.via) }) {
 		global = s.maybe(30, "global")
 	}
+	ch.global = global != ""
 	s.do(ch, "basic.qos prefetch_count="+strconv.Itoa(s.IntN(4)), global)
 }
 

@@ -44,6 +44,7 @@ type channel struct {
 	consumers     []string
 	transactional bool
 	replies       bool
+	global        bool // its prefetch is
 }
 
 type delivery struct {
@@ -141,6 +142,13 @@ func (s *sequence) knownToDiffer(step wire.Step) bool {
 		if strings.Contains(line, "partial tx completion") || dead && s.diedInQuorumQueue(line) && s.sourceOf(step, address).kind == quorum {
 			return true
 		}
+		if strings.Contains(line, "x-stream-offset") && strings.Contains(line, "original-expiration") {
+			return true // RabbitMQ's conversion brings the expiration back
+		}
+		if declared := s.queueIn(line).declaration; strings.HasSuffix(line, " is gone") &&
+			strings.Contains(declared, "auto_delete") && strings.Contains(declared, "x-dead-letter-exchange") {
+			return true // it may have dead-lettered what its last consumer gave back
+		}
 		if strings.HasSuffix(line, " is gone") && !strings.Contains(line, ".odd") && s.anyChannel(func(ch *channel) bool { return ch.transactional }) {
 			return true // RabbitMQ would look for the queue by name at the commit
 		}
@@ -152,6 +160,9 @@ func (s *sequence) knownToDiffer(step wire.Step) bool {
 				deadLetters, prioritized = deadLetters+1, prioritized || strings.Contains(line, "priority=")
 			}
 		}
+	}
+	if s.anyChannel(func(ch *channel) bool { return ch.global && len(ch.consumers) > 1 && deliveries[ch.address] > 0 }) {
+		return true // the room goes to the channel's consumers in another order
 	}
 	for address, tags := range consumers {
 		if len(tags) > 1 && (deliveries[address] > len(tags) || s.kind == stream) {

@@ -4,6 +4,7 @@ package differential
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -136,3 +137,9 @@ func (s *sequence) oddValue() string {
 }
 
 func (s *sequence) key() string { return pick(s, "a", "b", "a.b", "b.a.c", "") }
+
+func (s *sequence) deadLettersBy(key string) bool {
+	return slices.ContainsFunc(s.queues, func(q *queue) bool {
+		return strings.Contains(q.declaration, fmt.Sprintf("x-dead-letter-routing-key:%q", key))
+	})
+}
