@@ -84,7 +84,16 @@ func (d death) copyOut(b *batch) (m store.Message, ok bool) {
 		return m, false
 	}
 	q.counters[DeadLettered]++
-	return copyMessage(&b.message, b.keep), true
+	return q.copyToMove(b, d.ref), true
+}
+
+// copyToMove returns b.message, which is about to leave the queue, in the batch's arena.
+func (q *Queue) copyToMove(b *batch, ref store.Ref) store.Message {
+	m := copyMessage(&b.message, b.keep)
+	if q.stored.OutlivedCrash(ref) {
+		m.Notes = proto.Table(m.Notes).With(noteMovedAgain, proto.Bool(true))
+	}
+	return m
 }
 
 // stageDeath stages a message for the queues behind the dead-letter exchange, and its removal.

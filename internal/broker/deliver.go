@@ -210,6 +210,9 @@ func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) b
 	if !q.read(b, a.ref) {
 		return false
 	}
+	if len(b.message.Notes) > 0 && record(b.message.Notes).flag(noteMovedAgain) {
+		a.redelivered = true
+	}
 	if c.reading != nil {
 		if !c.reading.wants(b) {
 			return false

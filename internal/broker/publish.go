@@ -152,6 +152,8 @@ const (
 	noteBCC = "BCC"
 	// noteDeaths is true if the x-death header is the broker's own, or holds that array if it did not fit there.
 	noteDeaths = "x-death"
+	// noteMovedAgain marks a message whose earlier move, and delivery, a crash may have undone.
+	noteMovedAgain = "again"
 )
 
 // readExtraKeys adds the keys of the CC and BCC headers, and hides BCC. Both are noted for dead-lettering.

@@ -100,7 +100,7 @@ func (r *replay) take(ref store.Ref) bool {
 		return false
 	}
 	if q.stored.IsReady(ref) && r.spec.picks(b, q, r.chosen, ref) {
-		r.taken = append(r.taken, takenMessage{ref, copyMessage(&b.message, b.keep)})
+		r.taken = append(r.taken, takenMessage{ref, q.copyToMove(b, ref)})
 		q.stored.Hold(ref)
 	}
 	return true

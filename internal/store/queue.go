@@ -35,8 +35,9 @@ type retry struct {
 
 type lane struct {
 	index.Lane
-	issued uint64 // the next number to give out; guarded by tail
-	taken  uint64 // entries below it may have been delivered
+	issued  uint64 // the next number to give out; guarded by tail
+	taken   uint64 // entries below it may have been delivered
+	crashed uint64 // entries below it were recovered from a crash
 }
 
 // ID returns the queue's id. A Writer locks queues in the order of their ids.
@@ -122,6 +123,9 @@ func (q *Queue) IsReady(ref Ref) bool { return q.has(ref) && q.lane(ref).IsReady
 
 // WasTaken reports whether a message may have been delivered.
 func (q *Queue) WasTaken(ref Ref) bool { return q.has(ref) && ref.seq() < q.lane(ref).taken }
+
+// OutlivedCrash reports whether this run recovered a message from a crash, which may have undone its removal.
+func (q *Queue) OutlivedCrash(ref Ref) bool { return q.has(ref) && ref.seq() < q.lane(ref).crashed }
 
 // Following returns the first message at or after ref, of the same priority, ready or not.
 func (q *Queue) Following(ref Ref) (Ref, bool) {

@@ -107,7 +107,7 @@ func (s *Store) finishRecovery(q *Queue) {
 		l := &q.lanes[i]
 		l.issued = l.Next()
 		if !s.recovery.Clean {
-			l.taken = l.Next() // deliveries are not logged, so any message may have had one
+			l.taken, l.crashed = l.Next(), l.Next() // deliveries are not logged, so any message may have had one
 		}
 	}
 	q.forgetSettledCounts()

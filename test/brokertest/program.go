@@ -50,7 +50,7 @@ func build(dir string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(binDir, dir)
-	cmd := exec.Command("go", "build", raceFlag, "-buildvcs=false", "-o", binary, "./"+dir)
+	cmd := exec.Command("go", "build", raceFlag, "-buildvcs=false", "-pgo=off", "-o", binary, "./"+dir)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", dir, err, output)
