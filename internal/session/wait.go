@@ -102,7 +102,7 @@ func (s *Session) keepOvertaken() {
 		return
 	}
 	s.state = leaving
-	for i := 0; i < len(s.waiting); i++ {
+	for i := 0; i < len(s.waiting); i++ { //nolint:intrange // it may grow or be released
 		s.resume(s.waiting[i])
 	}
 }
