@@ -2,7 +2,7 @@ GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 export CGO_ENABLED = 0
 .DEFAULT_GOAL := help
 
-.PHONY: help build run test test-race test-clients test-rabbitmq lint bench clean
+.PHONY: help build run test test-race test-clients test-rabbitmq lint bench pgo clean
 
 -include */*/*.mk packaging/*.mk
 
@@ -29,12 +29,22 @@ lint: ## Run go vet and golangci-lint on everything
 	go vet -tags clients,rabbitmq,root,soak,browser ./...
 	$(GOLANGCI_LINT) run
 
-bench: build ## Benchmark a fresh broker; PEERS="amqp://..." adds others, BENCH="-w confirm" picks
-	@dir=$$(mktemp -d -p . .bench.XXXXXX); \
+# Starts a broker for the rest of a recipe, and sets $$amqp, $$http and $$pid.
+fresh_broker = dir=$$(mktemp -d -p . .bench.XXXXXX); \
 	bin/leveret serve --data-dir $$dir/data --amqp-listen 127.0.0.1:0 --http-listen 127.0.0.1:0 >$$dir/out & pid=$$!; \
 	trap 'kill $$pid; wait $$pid; rm -rf $$dir' EXIT; \
-	until grep -q ready $$dir/out; do kill -0 $$pid || exit 1; sleep 0.1; done; \
-	bin/leveret-bench $(BENCH) "amqp://$$(awk '/^AMQP/ { print $$NF }' $$dir/out)?name=leveret&pid=$$pid" $(foreach url,$(PEERS),'$(url)')
+	until grep -qs ready $$dir/out; do kill -0 $$pid || exit 1; sleep 0.1; done; \
+	amqp=$$(awk '/^AMQP/ { print $$NF }' $$dir/out); http=$$(awk '/^HTTP/ { print $$NF }' $$dir/out)
+
+bench: build ## Benchmark a fresh broker; PEERS="amqp://..." adds others, BENCH="-w confirm" picks
+	@$(fresh_broker); \
+	bin/leveret-bench $(BENCH) "amqp://$$amqp?name=leveret&pid=$$pid" $(foreach url,$(PEERS),'$(url)')
+
+pgo: build ## Record the profile that guides the compiler
+	@$(fresh_broker); \
+	curl -fsS -u guest:guest -o $$dir/profile "http://$$http/debug/pprof/profile?seconds=14" & recording=$$!; \
+	bin/leveret-bench -w confirm,many-queues,confirm-each,transient,fanout,topic -d 1s -r 1 "amqp://$$amqp" && \
+	wait $$recording && mv $$dir/profile cmd/leveret/default.pgo
 
 clean: ## Remove what was built
 	rm -rf bin
