@@ -26,7 +26,9 @@ func (c *Conn) Stalled() bool { return c.stalled }
 func (c *Conn) pendingBytes() int { return len(c.out.data) + len(c.sealed.data) }
 
 // flooded reports whether the peer must read some replies before it is read again.
-func (c *Conn) flooded() bool { return c.stalled && c.pendingBytes() >= floodOutputBytes+c.loop.options.LargestWriteBytes }
+func (c *Conn) flooded() bool {
+	return c.stalled && c.pendingBytes() >= floodOutputBytes+c.loop.options.LargestWriteBytes
+}
 
 // flush writes what the socket will take.
 func (c *Conn) flush() {
