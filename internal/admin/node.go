@@ -120,6 +120,15 @@ func (*Server) profile(r *request) error {
 	if serve == nil {
 		serve = pprof.Index
 	}
+	// Contention is recorded only while someone asks for it, because that slows every wait.
+	switch r.names["name"] {
+	case "mutex":
+		runtime.SetMutexProfileFraction(1)
+		defer runtime.SetMutexProfileFraction(0)
+	case "block":
+		runtime.SetBlockProfileRate(1)
+		defer runtime.SetBlockProfileRate(0)
+	}
 	serve(r.response, r.Request)
 	return nil
 }
