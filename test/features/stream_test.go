@@ -29,7 +29,7 @@ func TestStreamOffsets(t *testing.T) {
 
 	readers := map[<-chan amqp.Delivery]int{c.read(nil): 4}
 	for offset, first := range map[any]int{
-		"first": 0, "last": 3, "next": 4, 1: 1, int64(3): 3, 99: 4, second: 2, second.Add(-time.Hour): 0, second.Add(time.Hour): 4, "1h": 0,
+		"first": 0, "last": 3, "next": 4, 1: 1, int64(3): 3, 4: 4, second: 2, second.Add(-time.Hour): 0, second.Add(time.Hour): 4, "1h": 0,
 	} {
 		readers[c.read(from(offset))] = first
 	}

@@ -63,10 +63,10 @@ func TestDryRunShowsThePlanAndChangesNothing(t *testing.T) {
 	must(t, err)
 	unnamed, err := ch.QueueDeclare("", true, false, false, false, nil)
 	must(t, err)
-	from.Run("set_policy", "ha", ".*", `{"ha-mode":"all"}`)
+	from.Run("set_policy", "ha", ".*", `{"federation-upstream-set":"all"}`)
 	before := from.Run("export_definitions", "-") + to.Run("export_definitions", "-")
 
-	contains(t, to.Run(from.migration("--dry-run")...), "1 policy", "Move about 3 messages of 1 queue", "'mine' in vhost '/'", unnamed.Name, "ha-mode", "may arrive twice")
+	contains(t, to.Run(from.migration("--dry-run")...), "1 policy", "Move about 3 messages of 1 queue", "'mine' in vhost '/'", unnamed.Name, "federation-upstream-set", "may arrive twice")
 	if diff := cmp.Diff(before, from.Run("export_definitions", "-")+to.Run("export_definitions", "-")); diff != "" {
 		t.Errorf("the dry run changed definitions:\n%s", diff)
 	}
