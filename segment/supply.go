@@ -44,10 +44,19 @@ func (l *Log) runSupply() {
 		}
 		// On failure the append that needs the segment tries again, and reports it.
 		small := l.supply.smallCommits.Load()
-		if l.prepare(0, small) == nil && small {
+		if small && l.lacksSupply() {
+			_ = l.addZeroedSpare()
+		}
+		if l.prepare(0) == nil && small {
 			l.leaveFreshTail()
 		}
 	}
+}
+
+func (l *Log) lacksSupply() bool {
+	l.supply.mu.Lock()
+	defer l.supply.mu.Unlock()
+	return l.supply.next.Load() == nil && len(l.supply.spares) == 0
 }
 
 // adaptSupply is told of each commit, and asks for a zeroed segment when that would pay.
@@ -70,29 +79,29 @@ func (l *Log) leaveFreshTail() {
 	}
 }
 
-func (l *Log) prepare(size int, zero bool) error {
+func (l *Log) prepare(size int) error {
 	l.supply.mu.Lock()
 	defer l.supply.mu.Unlock()
-	return l.prepareLocked(size, zero)
+	return l.prepareLocked(size)
 }
 
 // takeNext returns a prepared segment with room for size bytes.
 func (l *Log) takeNext(size int) (*segment, error) {
 	l.supply.mu.Lock()
 	defer l.supply.mu.Unlock()
-	if err := l.prepareLocked(size, false); err != nil {
+	if err := l.prepareLocked(size); err != nil {
 		return nil, err
 	}
 	return l.supply.next.Swap(nil), nil
 }
 
-func (l *Log) prepareLocked(size int, zero bool) error {
+func (l *Log) prepareLocked(size int) error {
 	fileBytes := max(l.options.SegmentBytes, align(firstBatchAt+size+batchHeaderBytes))
 	unused := l.supply.next.Load()
 	if unused != nil && len(unused.data) >= fileBytes {
 		return nil
 	}
-	next, err := l.create(fileBytes, zero)
+	next, err := l.create(fileBytes)
 	if err != nil {
 		return err
 	}
@@ -105,7 +114,7 @@ func (l *Log) prepareLocked(size int, zero bool) error {
 }
 
 // create makes a segment of a spare or a new file. It gets its name only when its header is on disk.
-func (l *Log) create(fileBytes int, zero bool) (*segment, error) {
+func (l *Log) create(fileBytes int) (*segment, error) {
 	s := &segment{number: l.supply.lastNumber + 1}
 	spare, recycled := l.takeSpare()
 	if !recycled {
@@ -115,8 +124,8 @@ func (l *Log) create(fileBytes int, zero bool) (*segment, error) {
 	if s.file, err = l.dir.Open(spare); err != nil {
 		return nil, errors.Join(err, l.abandon(spare, recycled))
 	}
-	s.fresh = !recycled && !zero
-	if err = l.format(s, fileBytes, zero && !recycled); err == nil {
+	s.fresh = !recycled
+	if err = l.format(s, fileBytes); err == nil {
 		s.mapping, err = s.file.Map(fileBytes, false)
 	}
 	if err != nil {
@@ -145,20 +154,31 @@ func (l *Log) abandon(spare string, recycled bool) error {
 	return disk.RemoveIfPresent(l.dir, spare)
 }
 
-func (l *Log) format(s *segment, fileBytes int, zero bool) error {
+func (l *Log) format(s *segment, fileBytes int) error {
 	// Touching a mapping of unallocated space on a full disk would raise SIGBUS.
 	if err := s.file.Allocate(0, int64(fileBytes)); err != nil {
 		return err
-	}
-	if zero {
-		if err := l.fillWithZeros(s.file, fileBytes); err != nil {
-			return err
-		}
 	}
 	if _, err := s.file.WriteAt(fileHeader{Version, l.salt, s.number}.encode(), 0); err != nil || l.options.Volatile {
 		return err
 	}
 	return s.file.Sync()
+}
+
+// addZeroedSpare takes tens of milliseconds, so it holds no lock: an append that needs a segment makes its own.
+func (l *Log) addZeroedSpare() error {
+	name := l.name(0) + spareSuffix
+	file, err := l.dir.Open(name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(l.fillWithZeros(file, l.options.SegmentBytes), file.Close()); err != nil {
+		return errors.Join(err, l.dir.Remove(name))
+	}
+	l.supply.mu.Lock()
+	defer l.supply.mu.Unlock()
+	l.addSpare(name)
+	return nil
 }
 
 func (l *Log) fillWithZeros(file disk.File, fileBytes int) error {
@@ -270,5 +290,5 @@ func (l *Log) Writable() error {
 	if l.tail == nil {
 		return l.roll(0) // a first segment must not be passed over: no earlier one could say so
 	}
-	return l.prepare(0, false)
+	return l.prepare(0)
 }

@@ -109,13 +109,36 @@ func checkQueueArguments(r resource, t queueType, arguments proto.Table) error {
 	}
 	for name := range arguments.All() {
 		if rule := findRule(string(name)); rule != nil && rule.types&t == 0 {
-			return proto.Errorf(proto.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue", name, r, t)
+			return errWrongType(name, r, t)
 		}
 	}
 	// The other types ignore this one, and no redeclaration compares it.
 	if size, given := arguments.Get("x-stream-filter-size-bytes"); given && t == stream {
 		if n, _ := number(size); n < 16 || n > 255 {
 			return proto.Errorf(proto.PreconditionFailed, "Invalid value for  x-stream-filter-size-bytes")
+		}
+	}
+	return nil
+}
+
+func errWrongType(argument []byte, r resource, t queueType) error {
+	return proto.Errorf(proto.PreconditionFailed, "invalid arg '%s' for %s of queue type rabbit_%s_queue", argument, r, t)
+}
+
+// consumerArguments says which types of queue take each argument of a consumer.
+var consumerArguments = map[string]queueType{
+	"x-priority": classic | quorum, streamOffsetArgument: stream, "x-stream-filter": stream, "x-stream-match-unfiltered": stream,
+}
+
+func checkConsumerArguments(r resource, t queueType, arguments proto.Table) error {
+	if priority, given := arguments.Get("x-priority"); given && t != stream {
+		if problem := isInteger(priority); problem != "" {
+			return invalidArgument("x-priority", r, problem)
+		}
+	}
+	for name := range arguments.All() {
+		if types, known := consumerArguments[string(name)]; known && types&t == 0 {
+			return errWrongType(name, r, t)
 		}
 	}
 	return nil

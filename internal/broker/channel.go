@@ -154,12 +154,10 @@ func (ch *Channel) Consume(spec ConsumerSpec) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if priority, given := spec.Arguments.Get("x-priority"); given {
-		if problem := isInteger(priority); problem != "" {
-			return "", invalidArgument("x-priority", c.queue.resource(), problem)
-		}
-		c.priority, _ = priority.Int()
+	if err := checkConsumerArguments(c.queue.resource(), c.queue.queueType, spec.Arguments); err != nil {
+		return "", err
 	}
+	c.priority, _ = record(spec.Arguments).get("x-priority").Int()
 	if c.queue.queueType == stream {
 		if c.reading, err = newStreamReader(c, b.now); err != nil {
 			return "", err

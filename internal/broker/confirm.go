@@ -94,8 +94,9 @@ func (ch *Channel) sendConfirms() {
 
 // soloRun is how long a client has published one message at a time, with nothing else going on.
 type soloRun struct {
-	length  int
-	traffic uint64 // the broker's, at the last publish
+	pipelines bool // it has once published without waiting, so a sync on its loop could delay its next message
+	length    int
+	traffic   uint64 // the broker's, at the last publish
 }
 
 // publishesAlone is asked after each turn that published. It reports whether the client has long
@@ -105,6 +106,9 @@ func (c *Client) publishesAlone() bool {
 		longRun         = 256
 		trafficOfOneMsg = 3 // the publish, its delivery, and one that came late
 	)
+	if c.solo.pipelines {
+		return false
+	}
 	var traffic, unconfirmed uint64
 	for _, counter := range [...]Counter{Published, Delivered, DeliveredNoAck, Got, GotNoAck, GotEmpty} {
 		traffic += c.broker.totals[counter].Load()
@@ -112,7 +116,8 @@ func (c *Client) publishesAlone() bool {
 	for _, ch := range c.confirming {
 		unconfirmed += ch.confirms.written - ch.confirms.confirmed
 	}
-	if c.solo.length++; unconfirmed != 1 || traffic-c.solo.traffic > trafficOfOneMsg {
+	c.solo.pipelines = c.solo.pipelines || unconfirmed != 1
+	if c.solo.length++; c.solo.pipelines || traffic-c.solo.traffic > trafficOfOneMsg {
 		c.solo.length = 0
 	}
 	c.solo.traffic = traffic

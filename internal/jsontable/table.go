@@ -90,7 +90,7 @@ func (t *Table) UnmarshalJSON(data []byte) error {
 	}
 	// RabbitMQ writes an empty table as [].
 	if empty := len(value.Data) == 0 && value.Kind != proto.KindString; value.Kind != proto.KindTable && !empty {
-		return errors.New("arguments and headers must be JSON objects")
+		return errors.New("must be a JSON object")
 	}
 	*t = value.Data
 	return nil

@@ -3,6 +3,9 @@ package store
 import (
 	"cmp"
 	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/segment"
@@ -23,6 +26,7 @@ type compaction struct {
 	flags  index.Flags
 	walker messageWalker
 	last   *Queue
+	worked int // bytes since the last pause
 
 	window    []byte // the live records found, each listing only its live places
 	survivors []survivor
@@ -78,7 +82,19 @@ func (c *compaction) isLive(p place, at Position) bool {
 	return live && Position(e.Position()) == at && e.Flags()&index.Volatile == c.flags
 }
 
+// giveWay pauses briefly after each stretch of work. The kernel often wakes an event loop or a
+// client on the core that compaction is using, where it would wait for a whole time slice.
+func (c *compaction) giveWay(bytes int) {
+	const stretchBytes, pause = 256 << 10, 50 * time.Microsecond
+	if c.worked += bytes; c.worked >= stretchBytes && !c.store.options.Manual {
+		c.worked = 0
+		wait := unix.NsecToTimespec(pause.Nanoseconds())
+		_ = unix.Nanosleep(&wait, nil) // time.Sleep would round up to a millisecond
+	}
+}
+
 func (c *compaction) collect(at Position, record []byte) error {
+	c.giveWay(len(record))
 	err := c.walker.walk(record, func(m *Message, places []place, _ int) error {
 		places = slices.DeleteFunc(places, func(p place) bool { return !c.isLive(p, at) })
 		if len(places) == 0 {
@@ -143,6 +159,8 @@ func (c *compaction) flush() error {
 
 // add puts a record in the batch. Its entries come from reading it back, as they would at recovery.
 func (c *compaction) add(record []byte) error {
+	const compressionCost = 4 // next to reading
+	c.giveWay(compressionCost * len(record))
 	at := Position(c.batch.Add(record))
 	err := c.walker.walk(record, func(m *Message, places []place, shareBytes int) error {
 		for _, p := range places {

@@ -239,3 +239,27 @@ func TestMeasureBindings(t *testing.T) {
 		})
 	}
 }
+
+// The purge leaves every segment sparse, so compaction, checkpoints, rolls and removals all follow it.
+func TestMeasureLatencyDuringUpkeep(t *testing.T) {
+	b := brokertest.Start(t)
+	w := connect(t, b)
+	w.declare("fast")
+	w.declare("slow")
+	body := make([]byte, 1<<10)
+	for range 10_000 {
+		rand.Read(body)
+		w.repeat(message("", "slow", body), 10)
+		w.repeat(message("", "fast", body), 90)
+	}
+	w.sync()
+	before := footprint.Of(t, b).DiskBytes
+	purge := time.AfterFunc(1200*time.Millisecond, func() { w.write((&proto.QueuePurge{Queue: "fast", NoWait: true}).Append(nil, 1)) })
+	defer purge.Stop()
+	f := runWorkload(t, b, bench.Selection{Names: []string{"paced"}}, bench.Options{Rounds: 1, Duration: 4 * time.Second})
+	after := footprint.Of(t, b).DiskBytes
+	t.Logf("paced p99 %.0f µs, p99.9 %.0f µs, while the disk went from %d to %d MiB", f.P99, f.P999, before/footprint.MiB, after/footprint.MiB)
+	if after > before/2 {
+		t.Error("the upkeep did not happen during the measurement")
+	}
+}
