@@ -45,16 +45,17 @@ type Conn struct {
 	local, remote     net.Addr
 
 	// Owned by the loop.
-	socket   socket
-	tls      *tlsLayer // nil if plain
-	open     func(*Conn) Handler
-	handler  Handler
-	timer    *time.Timer
-	in       buffer // unconsumed input
-	out      buffer // pending output
-	sealed   buffer // pending output that TLS has already encrypted
-	cause    error  // what Closed is told
-	writeErr error  // once set, output is discarded
+	socket    socket
+	tls       *tlsLayer // nil if plain
+	open      func(*Conn) Handler
+	handler   Handler
+	timer     *time.Timer
+	coalescer coalescer
+	in        buffer // unconsumed input
+	out       buffer // pending output
+	sealed    buffer // pending output that TLS has already encrypted
+	cause     error  // what Closed is told
+	writeErr  error  // once set, output is discarded
 
 	state      state
 	paused     bool

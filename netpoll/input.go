@@ -52,8 +52,10 @@ func (c *Conn) receive() {
 	if held > readBufferBytes/2 {
 		gap = 0
 	}
+	waited := c.coalesce()
 	data, err := c.read(c.loop.input[:gap])
 	fresh := data[gap:]
+	defer c.coalescer.finishTurn(len(fresh), waited)
 	c.bytesIn.Add(uint64(len(fresh)))
 	switch {
 	case len(fresh) == 0:
