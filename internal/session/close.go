@@ -11,6 +11,9 @@ import (
 // closeTimeout is how long a client has to answer our connection.close.
 const closeTimeout = 3 * time.Second
 
+// refusalDelay is about as long as a busy kernel may keep a client's thread waiting.
+const refusalDelay = 5 * time.Millisecond
+
 // fail answers an error in a method by closing its channel or, if the error is of that kind, the connection.
 func (s *Session) fail(ch *channel, cause proto.MethodID, err error) {
 	var reason *proto.Error
@@ -23,7 +26,14 @@ func (s *Session) fail(ch *channel, cause proto.MethodID, err error) {
 	}
 	s.log(slog.LevelWarn, "closing a channel", "channel", ch.number, "reason", reason.Error())
 	s.endChannel(ch)
-	s.send(ch.number, &proto.ChannelClose{ReplyCode: reason.Code, ReplyText: reason.Error(), ClassID: cause.Class(), MethodID: cause.Method()})
+	send := func() {
+		s.send(ch.number, &proto.ChannelClose{ReplyCode: reason.Code, ReplyText: reason.Error(), ClassID: cause.Class(), MethodID: cause.Method()})
+	}
+	if s.quirks.slowRefusals && cause.Class() != proto.ClassBasic {
+		s.holdFor(ch, refusalDelay, send)
+	} else {
+		send()
+	}
 }
 
 // endChannel ends the broker's side of a channel, after confirming what can be.
@@ -70,6 +80,10 @@ func (s *Session) closeConnection(cause proto.MethodID, reason *proto.Error) {
 
 func (s *Session) sendClose(cause proto.MethodID, reason *proto.Error) {
 	s.send(0, &proto.ConnectionClose{ReplyCode: reason.Code, ReplyText: reason.Error(), ClassID: cause.Class(), MethodID: cause.Method()})
+	s.awaitHangUp()
+}
+
+func (s *Session) awaitHangUp() {
 	s.state = closing
 	s.setDeadline(closeTimeout)
 	s.setPaused(false)
@@ -123,7 +137,8 @@ func (s *Session) finishLeaving() {
 	s.release()
 	s.send(0, &proto.ConnectionCloseOk{})
 	s.log(slog.LevelDebug, "connection closed")
-	s.hangUp()
+	// The client closes the socket: some report an error if they read its end right behind close-ok.
+	s.awaitHangUp()
 }
 
 func (s *Session) hangUp() {

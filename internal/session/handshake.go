@@ -43,6 +43,9 @@ func (h *handshake) abandon() {
 // quirks is what the client has said about itself that changes what it is sent.
 type quirks struct {
 	closeOnRefusal, cancelNotices, blockedNotices bool
+	// slowRefusals is for amqp091-go. It starts to listen for an answer only after sending, and a
+	// channel.close that is already there by then can leave its recovery of the channel stuck.
+	slowRefusals bool
 }
 
 func parseQuirks(properties proto.Table) quirks {
@@ -53,7 +56,8 @@ func parseQuirks(properties proto.Table) quirks {
 		on, _ := value.Bool()
 		return on
 	}
-	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked")}
+	product, _ := properties.Get("product")
+	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked"), string(product.Data) == "AMQP 0.9.1 Client"}
 }
 
 func (s *Session) receiveHandshake(data []byte) (consumed int) {

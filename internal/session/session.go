@@ -66,7 +66,7 @@ const (
 	awaitingOpen
 	running
 	leaving // the client has asked to close, and its channels are finishing
-	closing // we have asked to close, and wait for its answer
+	closing // the goodbye is sent, and we wait for the client's answer or its hanging up
 	closed
 )
 

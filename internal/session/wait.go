@@ -2,6 +2,7 @@ package session
 
 import (
 	"slices"
+	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/store"
@@ -21,8 +22,9 @@ const (
 
 // heldReply is an answer that waits until the log is synced to a position.
 type heldReply struct {
-	until store.Position
-	send  func()
+	until     store.Position
+	notBefore time.Time
+	send      func()
 }
 
 func (ch *channel) waits() bool { return ch.held != nil || len(ch.deferred) > 0 }
@@ -79,9 +81,16 @@ func (s *Session) hold(ch *channel, until store.Position, send func()) {
 		send()
 		return
 	}
-	ch.held = &heldReply{until, send}
+	ch.held = &heldReply{until: until, send: send}
 	s.list(ch)
 	log.Notify(until, s.conn)
+}
+
+// holdFor calls send after a delay.
+func (s *Session) holdFor(ch *channel, delay time.Duration, send func()) {
+	ch.held = &heldReply{notBefore: time.Now().Add(delay), send: send}
+	s.list(ch)
+	time.AfterFunc(delay, s.conn.Wake)
 }
 
 // retryNextTurn handles a method again when the loop's other connections have had their turn.
@@ -163,6 +172,7 @@ func (s *Session) resume(ch *channel) {
 	if held := ch.held; held != nil {
 		log := s.options.Broker.Store()
 		switch err := log.Err(); {
+		case time.Now().Before(held.notBefore):
 		case held.until <= log.Synced():
 			ch.held = nil
 			held.send()
