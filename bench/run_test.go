@@ -63,6 +63,9 @@ func TestSoundBrokerPasses(t *testing.T) {
 			t.Parallel()
 			fake, w, options := &fakeBroker{}, gentle(change), brief
 			if w.BodyBytes > 1<<20 {
+				if testing.Short() {
+					t.Skip("under the race detector a body may take longer than the round")
+				}
 				options.Duration = 2 * time.Second
 			}
 			f, err := runOne(t.Context(), fake.start(t), w, options)

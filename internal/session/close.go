@@ -29,7 +29,7 @@ func (s *Session) fail(ch *channel, cause proto.MethodID, err error) {
 	send := func() {
 		s.send(ch.number, &proto.ChannelClose{ReplyCode: reason.Code, ReplyText: reason.Error(), ClassID: cause.Class(), MethodID: cause.Method()})
 	}
-	if s.quirks.slowRefusals && cause.Class() != proto.ClassBasic {
+	if s.quirks.slowRefusals {
 		s.holdFor(ch, refusalDelay, send)
 	} else {
 		send()

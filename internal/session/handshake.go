@@ -43,8 +43,9 @@ func (h *handshake) abandon() {
 // quirks is what the client has said about itself that changes what it is sent.
 type quirks struct {
 	closeOnRefusal, cancelNotices, blockedNotices bool
-	// slowRefusals is for amqp091-go. It starts to listen for an answer only after sending, and a
-	// channel.close that is already there by then can leave its recovery of the channel stuck.
+	// slowRefusals is for RabbitMQ's Go and Java clients, which were written against a slower
+	// broker. A channel.close that outruns the calling thread leaves the one's recovery stuck, and
+	// makes the other throw a different exception.
 	slowRefusals bool
 }
 
@@ -57,7 +58,8 @@ func parseQuirks(properties proto.Table) quirks {
 		return on
 	}
 	product, _ := properties.Get("product")
-	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked"), string(product.Data) == "AMQP 0.9.1 Client"}
+	slowRefusals := string(product.Data) == "AMQP 0.9.1 Client" || string(product.Data) == "RabbitMQ"
+	return quirks{has("authentication_failure_close"), has("consumer_cancel_notify"), has("connection.blocked"), slowRefusals}
 }
 
 func (s *Session) receiveHandshake(data []byte) (consumed int) {
