@@ -61,9 +61,7 @@ func (f *Filter) picks(b *batch, q *Queue, chosen []store.Ref, ref store.Ref) bo
 		return false
 	}
 	if f.Header != "" {
-		var properties proto.Properties
-		_ = properties.Parse(m.Properties) // they were checked when it was published
-		value, has := properties.Headers().Get(f.Header)
+		value, has := headersOf(m.Properties).Get(f.Header)
 		if !has || f.HeaderValue != nil && !holdsText(value, *f.HeaderValue) {
 			return false
 		}

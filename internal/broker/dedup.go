@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/leveretmq/leveret/internal/store"
-	"github.com/leveretmq/leveret/proto"
 )
 
 const (
@@ -86,9 +85,7 @@ func (p *dedupPolicy) covers(ageMillis int64, newer int) bool {
 
 func (p *dedupPolicy) isDuplicate(b *batch, s *staged) bool {
 	w := p.window
-	var properties proto.Properties
-	_ = properties.Parse(s.Properties) // they were checked when it was published
-	value, has := properties.Headers().Get(dedupHeader)
+	value, has := headersOf(s.Properties).Get(dedupHeader)
 	if w.hasKey = has && !w.stored.Dropped(); !w.hasKey {
 		return false
 	}

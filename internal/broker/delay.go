@@ -50,9 +50,7 @@ func delayOf(headers proto.Table) int64 {
 
 // dueTime adds a millisecond for the fraction that the clock drops: a message is never early.
 func dueTime(m *store.Message) int64 {
-	var properties proto.Properties
-	_ = properties.Parse(m.Properties) // they were checked when it was published
-	return m.Time + delayOf(properties.Headers()) + 1
+	return m.Time + delayOf(headersOf(m.Properties)) + 1
 }
 
 // negateDelay does to the message being routed what the plugin does, which also keeps it from being

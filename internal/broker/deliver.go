@@ -309,7 +309,7 @@ func (c *Consumer) get(b *batch) (got, sure bool) {
 	q.usedAt = b.now
 	q.advance(b)
 	ref, e, ok := q.stored.Peek()
-	if t := (turn{queue: q, batch: b, settings: q.settings.Load()}); ok && t.timed(e) && t.deadline(ref) <= b.now {
+	if t := q.newTurn(b); ok && t.timed(e) && t.deadline(ref) <= b.now {
 		if len(q.parked) < maxDeathsPerTurn {
 			return false, false
 		}

@@ -138,6 +138,13 @@ func (ch *Channel) interpret(m *store.Message) (err error) {
 	return nil
 }
 
+// headersOf returns the headers among properties that were checked when their message was published.
+func headersOf(checked []byte) proto.Table {
+	var properties proto.Properties
+	_ = properties.Parse(checked)
+	return properties.Headers()
+}
+
 // rewrite gives the message being routed other properties.
 func (b *batch) rewrite(m *store.Message, fields *proto.PropertyFields) {
 	start := len(b.arena)

@@ -126,9 +126,7 @@ func (r *streamReader) wants(b *batch) bool {
 	if !r.filtered {
 		return true
 	}
-	var properties proto.Properties
-	_ = properties.Parse(b.message.Properties) // they were checked when it was published
-	value, has := properties.Headers().Get("x-stream-filter-value")
+	value, has := headersOf(b.message.Properties).Get("x-stream-filter-value")
 	if !has {
 		return r.matchUnfiltered
 	}
