@@ -68,8 +68,11 @@ func TestStalledShovelHoldsBoundedBytes(t *testing.T) {
 		h.put("app", with(uris, "src-prefetch-count", 0, "dest-queue-args", keys{"x-max-length": 1, "x-overflow": "reject-publish"}))
 		eventually(t, "a full window", func() bool { return h.status().State == "flow" && h.status().Pending >= 8 })
 		for forwarded := range uint64(3) {
-			eventually(t, "one more to fit", func() bool { return h.status().Forwarded > forwarded })
-			must(h.ch.QueuePurge("to", false))
+			// One purge may not do: its room can go to a later message, which is not acknowledged before the refused one.
+			eventually(t, "one more to fit", func() bool {
+				must(h.ch.QueuePurge("to", false))
+				return h.status().Forwarded > forwarded
+			})
 			if pending := h.status().Pending; pending > 10 {
 				t.Fatalf("the shovel holds %d MiB", pending)
 			}
