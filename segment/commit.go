@@ -205,7 +205,6 @@ func (l *Log) onLazyTimer() {
 // Without it, damage to the last of them would pass for a torn write.
 func (l *Log) recordSynced() {
 	if l.Err() == nil && l.room() >= batchHeaderBytes {
-		var empty [batchHeaderBytes]byte
-		_ = l.write(empty[:], batchHeader{}) // a failure is kept in Err
+		_ = l.write(new(l.NewBatch())) // a failure is kept in Err
 	}
 }

@@ -109,18 +109,16 @@ func (l *Log) Append(b *Batch, urgency Urgency) (start, end Position, err error)
 	if b.Len() > MaxBatchBytes {
 		return 0, 0, fmt.Errorf("a batch of %d bytes is over the limit of %d", b.Len(), MaxBatchBytes)
 	}
-	header := batchHeader{length: b.Len(), flags: b.flags, digest: b.digest}
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.Err(); err != nil {
 		return 0, 0, err
 	}
-	if err := l.makeRoom(header.size(), urgency); err != nil {
+	if err := l.makeRoom(b.header().size(), urgency); err != nil {
 		return 0, 0, err
 	}
 	start = l.End()
-	if err := l.write(b.buf, header); err != nil {
+	if err := l.write(b); err != nil {
 		return 0, 0, err
 	}
 	l.dataEnd = l.End()
@@ -128,12 +126,12 @@ func (l *Log) Append(b *Batch, urgency Urgency) (start, end Position, err error)
 	return start, l.dataEnd, nil
 }
 
-// write puts a batch, whose first bytes are left for its header, at the end of the tail.
-func (l *Log) write(buf []byte, header batchHeader) error {
-	at := l.End()
+// write puts a batch at the end of the tail.
+func (l *Log) write(b *Batch) error {
+	at, header := l.End(), b.header()
 	header.synced = l.Synced()
-	header.put(buf, at, l.salt)
-	if _, err := l.tail.file.WriteAt(buf, int64(at.Offset())); err != nil {
+	header.put(b.buf, at, l.salt)
+	if err := b.writeAt(l.tail.file, at.Offset()); err != nil {
 		return l.Fail(err)
 	}
 	if header.flags&flagEnd == 0 { // End is read without the lock, and nothing starts after a segment's last batch
@@ -178,8 +176,9 @@ func (l *Log) roll(size int) error {
 	full := l.tail
 	if full != nil {
 		full.sparse = full.fresh && l.room() > l.options.SegmentBytes/8
-		var marker [batchHeaderBytes]byte
-		if err := l.write(marker[:], batchHeader{flags: flagEnd, digest: uint32(next.number)}); err != nil {
+		marker := l.NewBatch()
+		marker.flags, marker.digest = flagEnd, uint32(next.number)
+		if err := l.write(&marker); err != nil {
 			return errors.Join(err, next.close())
 		}
 	}

@@ -92,6 +92,28 @@ func (f *fixture) expect(damage int, want ...string) {
 
 func payload(i, size int) string { return fmt.Sprintf("%-*d", size, i) }
 
+func TestRecordsInTwoPartsAreReadBackWhole(t *testing.T) {
+	dir := disk.OS(t.TempDir())
+	f := open(t, dir, small)
+	b, offsets := f.NewBatch(), []int{}
+	var want []string
+	for i, size := range []int{minLoanBytes, 5, minLoanBytes - 1, 3 * minLoanBytes, minLoanBytes + 1} {
+		rest := payload(i, size)
+		want, offsets = append(want, "head"+rest), append(offsets, b.EndWith(append(b.Begin(), "head"...), []byte(rest)))
+	}
+	start, _, err := f.Append(&b, Normal)
+	check(t, err)
+	reader := f.NewReader()
+	for i, offset := range offsets {
+		if got, ok := reader.Read(start + Position(offset)); !ok || string(got) != want[i] {
+			t.Fatalf("record %d: %.12q, %v", i, got, ok)
+		}
+	}
+	f.add("after")
+	check(t, f.Close())
+	open(t, dir, small).expect(0, append(want, "after")...)
+}
+
 func TestRecordsAreReadBackAcrossSegments(t *testing.T) {
 	for name, dir := range map[string]disk.Dir{"real": disk.OS(t.TempDir()), "simulated": disktest.New(1)} {
 		t.Run(name, func(t *testing.T) {

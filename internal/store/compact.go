@@ -105,7 +105,7 @@ func (c *compaction) collect(at Position, record []byte) error {
 			c.places = appendPlace(c.places, p)
 		}
 		start := len(c.window)
-		c.window = appendMessage(c.window, m, c.places)
+		c.window = append(appendMessageHead(c.window, m, c.places), m.Body...)
 		c.survivors = append(c.survivors, survivor{places[0], start, len(c.window)})
 		return nil
 	})

@@ -31,7 +31,7 @@ func checkCounts(t *testing.T, s *Store) {
 
 func FuzzRecord(f *testing.F) {
 	at := appendPlace(nil, place{1, MakeRef(2, 70)})
-	message := appendMessage(nil, &Message{HasTTL: true, TTL: 5, Exchange: []byte("x"), Body: []byte("body")}, at)
+	message := append(appendMessageHead(nil, &Message{HasTTL: true, TTL: 5, Exchange: []byte("x")}, at), "body"...)
 	f.Add(message)
 	f.Add(compressor().EncodeAll(appendSized(nil, message), []byte{kindPacked}))
 	f.Add(append(append([]byte{kindSettled}, at...), 3))
@@ -49,8 +49,8 @@ func FuzzRecord(f *testing.F) {
 
 		var first, second Message
 		if places, ok := parseMessage(record, &first); ok {
-			again := appendMessage(nil, &first, places.data)
-			if _, ok := parseMessage(again, &second); !ok || !bytes.Equal(again, appendMessage(nil, &second, places.data)) {
+			again := append(appendMessageHead(nil, &first, places.data), first.Body...)
+			if _, ok := parseMessage(again, &second); !ok || !bytes.Equal(again, append(appendMessageHead(nil, &second, places.data), second.Body...)) {
 				t.Fatalf("%+v came back as %+v", first, second)
 			}
 		}

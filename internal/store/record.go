@@ -64,8 +64,8 @@ func appendPlace(dst []byte, p place) []byte {
 	return binary.AppendUvarint(dst, p.ref.seq())
 }
 
-// appendMessage appends a message record. places holds the output of appendPlace.
-func appendMessage(dst []byte, m *Message, places []byte) []byte {
+// appendMessageHead appends a message record, all but the body that ends it. places holds the output of appendPlace.
+func appendMessageHead(dst []byte, m *Message, places []byte) []byte {
 	dst = append(dst, kindMessage)
 	dst = binary.LittleEndian.AppendUint64(dst, uint64(m.Time))
 	dst = appendSized(dst, places)
@@ -77,8 +77,7 @@ func appendMessage(dst []byte, m *Message, places []byte) []byte {
 	dst = appendSized(dst, m.Exchange)
 	dst = appendSized(dst, m.RoutingKey)
 	dst = appendSized(dst, m.Notes)
-	dst = appendSized(dst, m.Properties)
-	return append(dst, m.Body...)
+	return appendSized(dst, m.Properties)
 }
 
 func appendSized(dst, b []byte) []byte {

@@ -65,7 +65,7 @@ func (w *Writer) Lock(q *Queue) {
 }
 
 // Add stores a message once, for all its targets, which are distinct, locked and not dropped.
-// It reports whether the message is to survive a restart.
+// The body must stay unchanged until Commit. Add reports whether the message is to survive a restart.
 func (w *Writer) Add(m *Message, targets []Target) (durable bool) {
 	w.places = w.places[:0]
 	for _, t := range targets {
@@ -78,8 +78,8 @@ func (w *Writer) Add(m *Message, targets []Target) (durable bool) {
 	}
 	buf := batch.Begin()
 	start := len(buf)
-	buf = appendMessage(buf, m, w.places)
-	entry := newEntry(Position(batch.End(buf)), m, flags, share(len(buf)-start, len(targets)))
+	buf = appendMessageHead(buf, m, w.places)
+	entry := newEntry(Position(batch.EndWith(buf, m.Body)), m, flags, share(len(buf)-start+len(m.Body), len(targets)))
 	for _, t := range targets {
 		added := w.slots[t.Queue.slot].added
 		added[len(added)-1].entry = entry
