@@ -95,13 +95,17 @@ func (t Table) Append(name string, v Value) Table {
 
 // Without returns a copy that has no entry with any of the names.
 func (t Table) Without(names ...string) Table {
-	kept := make(Table, 0, len(t))
-	for key, v := range t.All() {
+	return make(Table, 0, len(t)).AppendExcept(t, names...)
+}
+
+// AppendExcept adds the entries of other that have none of the names, in place like the built-in append.
+func (t Table) AppendExcept(other Table, names ...string) Table {
+	for key, v := range other.All() {
 		if !slices.Contains(names, string(key)) {
-			kept = kept.Append(string(key), v)
+			t = appendValue(appendShort(t, key), v)
 		}
 	}
-	return kept
+	return t
 }
 
 // With returns a copy in which name has the value v and no other: in the place

@@ -47,6 +47,7 @@ type batch struct {
 	answersMove bool // some of them requeue or dead-letter
 	deaths      []death
 	deathsLeft  int
+	obituary    obituary
 	wakes       []*Client
 
 	message  store.Message // the one last read
@@ -259,7 +260,7 @@ const maxLightBytes = 4 << 10
 // left to Client.End, which may do its work itself.
 func (b *batch) wakeClients() {
 	for _, c := range b.wakes {
-		if runner, ok := c.waker.(store.Runner); ok && b.client != nil && b.client.identity.Peer != nil && b.client.next == nil && len(b.wakes) == 1 && b.turnBytes <= maxLightBytes {
+		if runner, ok := c.waker.(store.Runner); ok && len(b.wakes) == 1 && b.light() {
 			b.client.next = runner
 		} else {
 			c.waker.Wake()
@@ -267,4 +268,9 @@ func (b *batch) wakeClients() {
 	}
 	clear(b.wakes)
 	b.wakes = b.wakes[:0]
+}
+
+// light reports whether the turn is a network client's, has published little and has no other to run.
+func (b *batch) light() bool {
+	return b.client != nil && b.client.identity.Peer != nil && b.client.next == nil && b.turnBytes <= maxLightBytes
 }

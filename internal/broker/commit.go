@@ -86,25 +86,16 @@ func (b *batch) add(s *staged, targets []int32) {
 	timed, duplicate := s.HasTTL, false
 	for _, i := range targets {
 		t := &b.touched[i]
-		q := t.queue
 		switch {
-		case q.stored.Dropped():
+		case t.queue.stored.Dropped():
 		case t.dedup != nil && !s.moved && t.dedup.isDuplicate(b, s):
 			duplicate = true
 			b.counters[Deduplicated]++
 		case t.room.settings != nil && !t.room.admit(len(s.Body)):
-			s.refused = true
-			if s.origin.queue == nil {
-				q.refused(b, t.room.settings, &s.Message)
-			}
+			b.refuse(s, t)
 		default:
-			if t.added++; !s.moved && s.origin.queue == nil {
-				b.deathsLeft++ // what a publish pushes out goes with it, so that a limit is not seen exceeded
-			}
-			timed = timed || q.holdsFor != nil
-			s.Persistent = s.Persistent || q.queueType != classic || q.holdsFor != nil
-			b.accepted = append(b.accepted, store.Target{Queue: q.stored, Priority: q.lane(s.priority)})
-			b.acceptedBy = append(b.acceptedBy, t)
+			b.accept(s, t)
+			timed = timed || t.queue.holdsFor != nil
 		}
 	}
 	if s.origin.queue != nil {
@@ -116,9 +107,30 @@ func (b *batch) add(s *staged, targets []int32) {
 		return
 	}
 	b.durable = b.writer.Add(&s.Message, b.accepted) || b.durable
-	if !timed && len(b.windows) == 0 {
-		return
+	if timed || len(b.windows) > 0 {
+		b.track(s)
 	}
+}
+
+func (b *batch) refuse(s *staged, t *touch) {
+	s.refused = true
+	if s.origin.queue == nil { // one that has an origin stays there
+		t.queue.refused(b, t.room.settings, &s.Message)
+	}
+}
+
+func (b *batch) accept(s *staged, t *touch) {
+	q := t.queue
+	if t.added++; !s.moved && s.origin.queue == nil {
+		b.deathsLeft++ // what a publish pushes out goes with it, so that a limit is not seen exceeded
+	}
+	s.Persistent = s.Persistent || q.queueType != classic || q.holdsFor != nil
+	b.accepted = append(b.accepted, store.Target{Queue: q.stored, Priority: q.lane(s.priority)})
+	b.acceptedBy = append(b.acceptedBy, t)
+}
+
+// track gives the message just added its deadlines, and puts its key in the deduplication windows.
+func (b *batch) track(s *staged) {
 	for _, t := range b.acceptedBy {
 		if due, has := t.queue.ownDeadline(&s.Message); has {
 			b.arrivals = append(b.arrivals, arrival{t.queue, b.writer.Added(t.queue.stored), due})

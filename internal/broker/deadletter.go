@@ -2,7 +2,6 @@ package broker
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
@@ -118,12 +117,13 @@ func (b *batch) stageDeath(d death) {
 	}
 	history := b.recordDeath(&m, d)
 
-	notes := proto.Table(m.Notes)
 	m.Exchange = b.keep([]byte(route.exchange))
 	if route.replacesKey {
-		m.RoutingKey, notes = route.routingKey, notes.Without(noteCC, noteBCC)
+		m.RoutingKey = route.routingKey
+		b.obituary.notes = b.obituary.notes[:0].AppendExcept(m.Notes, noteCC, noteBCC)
+		m.Notes = b.keep(b.obituary.notes)
 	}
-	m.Notes, m.HasTTL, m.Persistent = notes, false, r.properties.DeliveryMode() == persistentMode
+	m.HasTTL, m.Persistent = false, r.properties.DeliveryMode() == persistentMode
 
 	var queues []*Queue
 	if x := q.vhost.exchanges[route.exchange]; x != nil {
@@ -141,88 +141,4 @@ func (b *batch) stageDeath(d death) {
 	}
 	b.stage(&m, r.properties.Priority(), queues, nil)
 	b.staged[len(b.staged)-1].moved = true
-}
-
-// closesCycle reports whether a message has died in a queue before with no rejection since. Such a
-// loop has no consumer in it to end it.
-func closesCycle(history proto.Array, queue string) bool {
-	for entry := range history.All() {
-		if string(record(entry.Data).get("reason").Data) == reasonRejected {
-			return false
-		}
-		if string(record(entry.Data).get("queue").Data) == queue {
-			return true
-		}
-	}
-	return false
-}
-
-// deathHistory returns the x-death array that the broker has kept for a message. One that a client
-// published is not trusted, as in RabbitMQ 4.
-func deathHistory(notes, headers proto.Table) proto.Array {
-	note := record(notes).get(noteDeaths)
-	if note.Kind == proto.KindBool {
-		note = record(headers).get(noteDeaths)
-	}
-	history, _ := note.Array()
-	return history
-}
-
-// recordDeath gives the message being routed RabbitMQ's dead-letter headers, and returns its x-death.
-func (b *batch) recordDeath(m *store.Message, d death) proto.Array {
-	fields := b.routing.properties.Fields()
-	earlier := deathHistory(m.Notes, fields.Headers)
-	var latest proto.Table
-	var others proto.Array
-	for entry := range earlier.All() {
-		r := record(entry.Data)
-		if string(r.get("queue").Data) == d.queue.name && string(r.get("reason").Data) == d.reason {
-			count, _ := r.get("count").Int()
-			latest = proto.Table(r).With("count", proto.Int64(count+1))
-		} else {
-			others = others.Append(entry)
-		}
-	}
-	if latest == nil {
-		latest = newDeathEntry(m, d, b.now)
-	}
-	history := append(proto.Array(nil).Append(proto.TableValue(latest)), others...)
-
-	headers := fields.Headers.Without(noteDeaths, "x-last-death-exchange", "x-last-death-queue", "x-last-death-reason")
-	headers = headers.Append(noteDeaths, proto.ArrayValue(history))
-	exchange, queue, reason := proto.String(string(m.Exchange)), proto.String(d.queue.name), proto.String(d.reason)
-	if len(earlier) == 0 {
-		headers = headers.Without("x-first-death-exchange", "x-first-death-queue", "x-first-death-reason").
-			Append("x-first-death-exchange", exchange).Append("x-first-death-queue", queue).Append("x-first-death-reason", reason)
-	}
-	headers = headers.Append("x-last-death-exchange", exchange).Append("x-last-death-queue", queue).Append("x-last-death-reason", reason)
-
-	// Headers that outgrow a frame would close every consumer's connection, so then only the note has the history.
-	const tableLengthBytes = 4
-	note := proto.ArrayValue(history)
-	if len(m.Properties)+tableLengthBytes+len(headers)-len(fields.Headers) <= maxPropertiesBytes {
-		fields.Flags |= proto.FlagHeaders
-		fields.Headers, note = headers, proto.Bool(true)
-	}
-	fields.Flags &^= proto.FlagExpiration
-	m.Notes = proto.Table(m.Notes).With(noteDeaths, note)
-	b.rewrite(m, &fields)
-	return history
-}
-
-func newDeathEntry(m *store.Message, d death, now int64) proto.Table {
-	keys := proto.Array(nil).Append(proto.String(string(m.RoutingKey)))
-	copies, _ := record(m.Notes).get(noteCC).Array()
-	for key := range copies.All() {
-		if key.Kind == proto.KindString {
-			keys = keys.Append(key)
-		}
-	}
-	entry := make(proto.Table, 0, 256)
-	if m.HasTTL {
-		entry = entry.Append("original-expiration", proto.String(strconv.FormatInt(m.TTL, 10)))
-	}
-	return entry.Append("count", proto.Int64(1)).Append("reason", proto.String(d.reason)).Append("queue", proto.String(d.queue.name)).
-		Append("time", proto.Timestamp(uint64(now/1000))).Append("exchange", proto.String(string(m.Exchange))).
-		Append("routing-keys", proto.ArrayValue(keys))
 }

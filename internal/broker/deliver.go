@@ -245,10 +245,7 @@ func (b *batch) addHeader(name string, value proto.Value) {
 	}
 	fields := properties.Fields()
 	fields.Flags |= proto.FlagHeaders
-	if _, present := fields.Headers.Get(name); present {
-		fields.Headers = fields.Headers.Without(name)
-	}
-	b.editedHeaders = append(b.editedHeaders[:0], fields.Headers...).Append(name, value)
+	b.editedHeaders = b.editedHeaders[:0].AppendExcept(fields.Headers, name).Append(name, value)
 	fields.Headers = b.editedHeaders
 	if b.editedProperties = fields.Append(b.editedProperties[:0]); len(b.editedProperties) <= maxPropertiesBytes {
 		b.message.Properties = b.editedProperties

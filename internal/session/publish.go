@@ -20,7 +20,7 @@ func (s *Session) publish(ch *channel, args, data []byte, size int) (int, error)
 	}
 	p := broker.Publication{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Mandatory: m.Mandatory}
 	switch contentSize, inOnePiece := s.parseContent(ch, data[size:], &p); {
-	case !inOnePiece:
+	case !inOnePiece || contentSize == 0 && ch.waits(): // the rest of a deferred message comes from the socket
 		s.startAssembly(ch, &p)
 		return size, nil
 	case contentSize == 0:

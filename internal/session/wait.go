@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
 )
@@ -188,10 +187,8 @@ func (s *Session) resume(ch *channel) {
 			s.handOver(ch, f, data[:size])
 		} else if s.mustWait(ch, f) {
 			break
-		} else if used := s.channelFrame(ch, f, data, size); used > 0 {
-			size = used
 		} else {
-			s.startLateAssembly(ch, f)
+			size = s.channelFrame(ch, f, data, size)
 		}
 		data = data[size:]
 	}
@@ -212,12 +209,4 @@ func (s *Session) handOver(ch *channel, f proto.Frame, frame []byte) {
 	} else {
 		s.openChannel(f)
 	}
-}
-
-// startLateAssembly starts a deferred publish whose content was not all set aside, and will come from the socket.
-func (s *Session) startLateAssembly(ch *channel, f proto.Frame) {
-	var m proto.BasicPublish
-	_, args, _ := proto.SplitMethod(f.Payload)
-	_ = m.Parse(args) // publish has just done so
-	s.startAssembly(ch, &broker.Publication{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Mandatory: m.Mandatory})
 }
