@@ -33,6 +33,8 @@ type File interface {
 	// Punch gives a range's space back. It then reads as zeros.
 	Punch(offset, length int64) error
 	Sync() error
+	// WriteOut hands a range to the disk and waits for it. That makes nothing durable, but leaves Sync less to do.
+	WriteOut(offset, length int64) error
 	// Map maps length bytes, which may reach past the end of the file. The mapping outlives Close.
 	Map(length int, writable bool) (Mapping, error)
 }
@@ -44,7 +46,7 @@ type Mapping interface {
 	Bytes() []byte
 	// Resident reports whether a range can be read without waiting for the disk.
 	Resident(offset, length int) bool
-	// Load reads a range from the disk and waits for it.
+	// Load brings a range into memory and waits for it.
 	Load(offset, length int)
 	// Release drops the pages from the process. They stay in the page cache.
 	Release()

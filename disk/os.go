@@ -100,6 +100,10 @@ func (f osFile) Sync() error {
 	return f.call("fdatasync", func() error { return unix.Fdatasync(f.fd) })
 }
 
+func (f osFile) WriteOut(offset, length int64) error {
+	return f.call("sync_file_range", func() error { return unix.SyncFileRange(f.fd, offset, length, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT) })
+}
+
 func (f osFile) Map(length int, writable bool) (Mapping, error) {
 	protection := unix.PROT_READ
 	if writable {
@@ -171,7 +175,7 @@ func (m *osMapping) Resident(offset, length int) bool {
 func (m *osMapping) Load(offset, length int) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	_ = unix.Madvise(m.pages(offset, length), unix.MADV_WILLNEED)
+	_ = unix.Madvise(m.data, unix.MADV_HUGEPAGE) // large pages are far cheaper to find, fill and map
 	_ = unix.Madvise(m.pages(offset, length), unix.MADV_POPULATE_READ)
 }
 

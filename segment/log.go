@@ -193,6 +193,9 @@ func (l *Log) roll(size int) error {
 	if full != nil && l.options.Volatile {
 		full.closeFile()
 	}
+	if full != nil && !l.supply.smallCommits.Load() {
+		l.prepareSoon() // warming the next takes about as long as filling this one
+	}
 	if full != nil && l.options.OnRoll != nil {
 		l.options.OnRoll()
 	}

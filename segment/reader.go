@@ -1,13 +1,19 @@
 package segment
 
-// windowBytes is the stretch of a segment whose presence in memory is checked at once.
-const windowBytes = 256 << 10
+const (
+	// windowBytes is how much of a segment is checked at once for its presence in memory.
+	windowBytes = 256 << 10
+	// StretchBytes is how much is worth loading from the disk at once.
+	StretchBytes   = 4 << 20
+	stretchesAhead = 2
+)
 
 // Reader reads records by position. It remembers the last segment, and is not safe for concurrent use.
 type Reader struct {
 	log      *Log
 	last     *segment
 	resident Position // the start of the last window that was found in memory
+	passed   Position // the start of the last stretch from which Ahead has looked
 }
 
 // NewReader returns a reader of this log.
@@ -54,7 +60,7 @@ func (l *Log) justWritten(at Position) bool {
 // Cold reports whether reading about length bytes from at would wait for the disk.
 func (r *Reader) Cold(at Position, length int) bool {
 	window := at &^ (windowBytes - 1)
-	if window == r.resident && length <= windowBytes || at.Segment()+1 >= r.log.End().Segment() {
+	if window == r.resident && length <= windowBytes || r.log.recent(at) {
 		return false
 	}
 	s := r.segment(at)
@@ -63,6 +69,27 @@ func (r *Reader) Cold(at Position, length int) bool {
 	}
 	r.resident = window
 	return false
+}
+
+// recent reports whether at was written so lately that it is taken to be in memory.
+func (l *Log) recent(at Position) bool { return at.Segment()+1 >= l.End().Segment() }
+
+// Ahead is asked before each read. As reading enters a stretch, it returns a later one if that is
+// on the disk, so that a reader who goes on in order finds it loaded.
+func (r *Reader) Ahead(at Position, length int) (stretch Position, cold bool) {
+	stretch = at &^ (StretchBytes - 1)
+	if stretch == r.passed || int(at-stretch) > max(length, windowBytes) {
+		return 0, false
+	}
+	r.passed = stretch
+	for range stretchesAhead {
+		s := r.log.find(stretch.Segment())
+		if stretch += StretchBytes; s != nil && stretch.Offset() >= len(s.data) {
+			stretch = position(s.number+1, 0)
+		}
+	}
+	s := r.log.find(stretch.Segment())
+	return stretch, s != nil && !r.log.recent(stretch) && !s.mapping.Resident(stretch.Offset(), StretchBytes)
 }
 
 // Load reads length bytes from at into memory, and waits for them. The segment may have been retired.

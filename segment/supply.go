@@ -18,7 +18,7 @@ const (
 	smallCommitBytes = 64 << 10
 	smallCommitRun   = 64
 	zeroWriteBytes   = 64 << 10
-	zeroSyncBytes    = 1 << 20 // short, so that commits do not queue behind it
+	zeroOutBytes     = 1 << 20 // short, so that commits do not queue behind it
 )
 
 // supply keeps the next segment ready, so that an append does not wait for the file system.
@@ -47,8 +47,22 @@ func (l *Log) runSupply() {
 		if small && l.lacksSupply() {
 			_ = l.addZeroedSpare()
 		}
-		if l.prepare(0) == nil && small {
+		switch {
+		case l.prepare(0) != nil:
+		case small:
 			l.leaveFreshTail()
+		default:
+			l.warmNext()
+		}
+	}
+}
+
+// warmNext gives a fresh segment its pages in the cache. Finding them takes longer than writing to
+// them, and would otherwise be done by an append, under the log's lock.
+func (l *Log) warmNext() {
+	if next := l.supply.next.Load(); next != nil && next.fresh {
+		for offset := 0; offset < len(next.data) && l.Err() == nil; offset += StretchBytes {
+			next.mapping.Load(offset, StretchBytes)
 		}
 	}
 }
@@ -107,8 +121,7 @@ func (l *Log) prepareLocked(size int) error {
 	}
 	l.supply.next.Store(next)
 	if unused != nil {
-		unused.sparse = unused.fresh
-		return l.recycle(unused)
+		return errors.Join(unused.close(), l.dir.Remove(l.name(unused.number)))
 	}
 	return nil
 }
@@ -187,8 +200,8 @@ func (l *Log) fillWithZeros(file disk.File, fileBytes int) error {
 		if _, err := file.WriteAt(zeros[:min(len(zeros), fileBytes-offset)], int64(offset)); err != nil {
 			return err
 		}
-		if (offset+len(zeros))%zeroSyncBytes == 0 {
-			if err := errors.Join(l.Err(), file.Sync()); err != nil {
+		if end := offset + len(zeros); end%zeroOutBytes == 0 {
+			if err := errors.Join(l.Err(), file.WriteOut(int64(end-zeroOutBytes), zeroOutBytes)); err != nil {
 				return err
 			}
 		}
@@ -222,34 +235,20 @@ func (l *Log) Retire(number uint64) error {
 	l.editList(func(list []*segment) []*segment {
 		return slices.DeleteFunc(list, func(other *segment) bool { return other == s })
 	})
-	// Unmapping and removing are slow, and a roll must not wait for them.
-	if err := s.close(); err != nil {
-		return err
-	}
-	if !l.worthKeeping(s) {
-		return l.dir.Remove(l.name(number))
-	}
-	l.supply.mu.Lock()
-	defer l.supply.mu.Unlock()
-	return l.keepAsSpare(s)
+	return l.recycle(s)
 }
 
 func (l *Log) recycle(s *segment) error {
+	// Unmapping and removing are slow, and a roll must not wait for them, so the lock is taken last.
 	if err := s.close(); err != nil {
 		return err
 	}
-	if !l.worthKeeping(s) {
-		return l.dir.Remove(l.name(s.number))
-	}
-	return l.keepAsSpare(s)
-}
-
-func (l *Log) worthKeeping(s *segment) bool {
-	return !s.sparse && len(s.data) == l.options.SegmentBytes && l.supply.spareCount.Load() < maxSpares
-}
-
-func (l *Log) keepAsSpare(s *segment) error {
 	name := l.name(s.number)
+	if s.sparse || len(s.data) != l.options.SegmentBytes || l.supply.spareCount.Load() >= maxSpares {
+		return l.dir.Remove(name)
+	}
+	l.supply.mu.Lock()
+	defer l.supply.mu.Unlock()
 	if err := l.dir.Rename(name, name+spareSuffix); err != nil {
 		return err
 	}
@@ -266,6 +265,9 @@ func (l *Log) SpareBytes() int64 {
 func (l *Log) Trim() error {
 	for _, s := range l.list() {
 		s.mapping.Release()
+	}
+	if next := l.supply.next.Load(); next != nil {
+		next.mapping.Release()
 	}
 	for {
 		l.supply.mu.Lock()

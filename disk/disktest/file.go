@@ -119,6 +119,9 @@ func (f *file) Sync() error {
 	})
 }
 
+// WriteOut promises nothing, so it does nothing.
+func (f *file) WriteOut(int64, int64) error { return nil }
+
 func (f *file) Map(length int, writable bool) (disk.Mapping, error) {
 	m := &mapping{disk: f.disk, inode: f.inode}
 	err := f.locked(func(_ *Disk, n *inode) error {

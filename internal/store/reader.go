@@ -8,7 +8,6 @@ import (
 const (
 	prefetchWorkers = 2
 	maxPrefetches   = 1024
-	readAheadBytes  = 4 << 20
 )
 
 // Reader reads messages. It is not safe for concurrent use.
@@ -61,19 +60,27 @@ type prefetch struct {
 	log   *segment.Log
 	at    Position
 	bytes int
-	waker Waker
+	waker Waker // nil if nobody waits for it yet
 }
 
 // Prefetch reports whether reading a message would wait for the disk. If so, it is loaded in the
 // background, with what follows it, and waker is woken. The caller holds q's Mutex.
 func (r *Reader) Prefetch(q *Queue, ref Ref, waker Waker) bool {
 	e, live := q.Entry(ref)
-	at := Position(e.Position())
-	if !live || !r.of(e).Cold(at, e.BodyBytes()) {
+	if !live {
 		return false
 	}
+	log, at := r.of(e), Position(e.Position())
+	cold := log.Cold(at, e.BodyBytes()) && r.store.load(prefetch{r.store.logOf(e), at, e.BodyBytes() + segment.StretchBytes, waker})
+	if stretch, wanted := log.Ahead(at, e.BodyBytes()); wanted {
+		r.store.load(prefetch{r.store.logOf(e), stretch, segment.StretchBytes, nil})
+	}
+	return cold
+}
+
+func (s *Store) load(p prefetch) (queued bool) {
 	select {
-	case r.store.prefetches <- prefetch{r.store.logOf(e), at, e.BodyBytes(), waker}:
+	case s.prefetches <- p:
 		return true
 	default:
 		return false
@@ -86,8 +93,9 @@ func (s *Store) runPrefetches() {
 		case <-s.stop:
 			return
 		case p := <-s.prefetches:
-			p.log.Load(p.at, p.bytes+readAheadBytes)
-			p.waker.Wake()
+			if p.log.Load(p.at, p.bytes); p.waker != nil {
+				p.waker.Wake()
+			}
 		}
 	}
 }
