@@ -149,7 +149,7 @@ func (c *Conn) serve(signals uint32) {
 	defer c.containPanic()
 	if signals&signalOpen != 0 {
 		if err := c.loop.register(c); err != nil {
-			c.loop.options.Logger.Error("connection dropped: it cannot be polled", "remote", c.remote, "error", err)
+			c.loop.server.options.Logger.Error("connection dropped: it cannot be polled", "remote", c.remote, "error", err)
 			c.release()
 			return
 		}
@@ -186,7 +186,7 @@ func (c *Conn) containPanic() {
 	err := fmt.Errorf("netpoll: handler panicked: %v\n%s", value, debug.Stack())
 	c.out = buffer{} // it may end in half a message
 	if c.handler == nil {
-		c.loop.options.Logger.Error("connection closed after a panic", "remote", c.remote, "error", err)
+		c.loop.server.options.Logger.Error("connection closed after a panic", "remote", c.remote, "error", err)
 	}
 	if c.state < lingering {
 		c.state, c.cause = ending, err

@@ -102,7 +102,7 @@ func (c *Conn) offer(data []byte) (consumed int) {
 	consumed = c.handler.Receive(data[:len(data):len(data)])
 	rest := len(data[consumed:]) // an impossible count panics here, and is contained
 	c.endCall()
-	if limit := c.loop.options.MaxInputBytes; rest > limit && !c.paused && !c.reoffer {
+	if limit := c.loop.server.options.MaxInputBytes; rest > limit && !c.paused && !c.reoffer {
 		c.end(fmt.Errorf("%w: %d bytes, and MaxInputBytes is %d", ErrInputLimit, rest, limit))
 	}
 	return consumed

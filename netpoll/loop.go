@@ -19,11 +19,13 @@ const (
 // A loop is one goroutine that serves its connections in turn.
 type loop struct {
 	// Used by any goroutine.
-	options       *Options
+	server        *Server
 	mailbox       mailbox
 	load          atomic.Int32 // connections reserved and not yet released
 	stopRequested atomic.Bool
 	trimRequested atomic.Bool
+
+	vigil vigil // owned by the loop's goroutine
 
 	// mu is held by whoever serves the loop's connections: its goroutine, or one in WakeNow.
 	// It guards the rest, and the connections.
@@ -37,12 +39,12 @@ type loop struct {
 	stopping   bool
 }
 
-func newLoop(options *Options) (*loop, error) {
+func newLoop(server *Server) (*loop, error) {
 	poller, err := gnetpoll.OpenPoller()
 	if err != nil {
 		return nil, err
 	}
-	l := &loop{options: options, poller: poller, input: make([]byte, readBufferBytes)}
+	l := &loop{server: server, poller: poller, input: make([]byte, readBufferBytes)}
 	if err := l.mailbox.open(); err != nil {
 		return nil, errors.Join(err, poller.Close())
 	}
@@ -64,6 +66,12 @@ func (l *loop) run() error {
 }
 
 func (l *loop) dispatch(fd int, events gnetpoll.IOEvent, _ gnetpoll.IOFlags) error {
+	if fd == l.mailbox.bell && !l.summoned() {
+		l.stayAwake()
+		return nil
+	}
+	l.beginWork()
+	defer l.endWork()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.handle(fd, events)
@@ -74,6 +82,11 @@ func (l *loop) dispatch(fd int, events gnetpoll.IOEvent, _ gnetpoll.IOFlags) err
 		return gneterrors.ErrEngineShutdown
 	}
 	return nil
+}
+
+// summoned reports whether the bell rang for a reason.
+func (l *loop) summoned() bool {
+	return l.mailbox.newest.Load() != nil || l.stopRequested.Load() || l.trimRequested.Load()
 }
 
 func (l *loop) handle(fd int, events gnetpoll.IOEvent) {

@@ -27,7 +27,7 @@ func (c *Conn) pendingBytes() int { return len(c.out.data) + len(c.sealed.data) 
 
 // flooded reports whether the peer must read some replies before it is read again.
 func (c *Conn) flooded() bool {
-	return c.stalled && c.pendingBytes() >= floodOutputBytes+c.loop.options.LargestWriteBytes
+	return c.stalled && c.pendingBytes() >= floodOutputBytes+c.loop.server.options.LargestWriteBytes
 }
 
 // flush writes what the socket will take.

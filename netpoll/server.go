@@ -24,6 +24,7 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -54,6 +55,8 @@ type Server struct {
 	loops   []*loop
 	running errgroup.Group // the loops' goroutines
 
+	hurryUntil atomic.Int64 // a time.Duration since epoch
+
 	mu        sync.Mutex // orders joining accepting against cancel, and guards the choice of a loop
 	closed    context.Context
 	cancel    context.CancelFunc
@@ -73,7 +76,7 @@ func NewServer(options Options) (*Server, error) {
 	s := &Server{options: options}
 	s.closed, s.cancel = context.WithCancel(context.Background())
 	for range options.Loops {
-		l, err := newLoop(&s.options)
+		l, err := newLoop(s)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("netpoll: starting an event loop: %w", err), s.Close())
 		}

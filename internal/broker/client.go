@@ -176,7 +176,7 @@ func (c *Client) End() {
 	if next != nil {
 		next.WakeNow()
 	}
-	if alone {
+	if alone { // its loop has nothing better to do
 		c.broker.store.SyncHere(syncTo, c.waker)
 	} else if syncTo != 0 {
 		c.broker.store.Notify(syncTo, c.waker)
@@ -189,7 +189,11 @@ func (c *Client) endTurn() (next store.Runner, syncTo store.Position, alone bool
 	c.batch.release()
 	c.batch = nil
 	next, syncTo, c.next, c.syncTo = c.next, c.syncTo, nil, 0
-	return next, syncTo, syncTo != 0 && c.publishesAlone()
+	if syncTo == 0 {
+		return next, 0, false
+	}
+	c.notePublish()
+	return next, syncTo, c.PublishesAlone()
 }
 
 // Now returns the time at which the turn began, in Unix milliseconds.

@@ -99,15 +99,17 @@ type soloRun struct {
 	traffic   uint64 // the broker's, at the last publish
 }
 
-// publishesAlone is asked after each turn that published. It reports whether the client has long
-// been the broker's only work and waits for each confirm, so that its loop may as well do the sync.
-func (c *Client) publishesAlone() bool {
-	const (
-		longRun         = 256
-		trafficOfOneMsg = 3 // the publish, its delivery, and one that came late
-	)
+// PublishesAlone reports whether the client has long been the broker's only work, and waits for each confirm.
+func (c *Client) PublishesAlone() bool {
+	const longRun = 256
+	return c.solo.length >= longRun
+}
+
+// notePublish is called after each turn that needs a sync.
+func (c *Client) notePublish() {
+	const trafficOfOneMsg = 3 // the publish, its delivery, and one that came late
 	if c.solo.pipelines {
-		return false
+		return
 	}
 	var traffic, unconfirmed uint64
 	for _, counter := range [...]Counter{Published, Delivered, DeliveredNoAck, Got, GotNoAck, GotEmpty} {
@@ -121,5 +123,4 @@ func (c *Client) publishesAlone() bool {
 		c.solo.length = 0
 	}
 	c.solo.traffic = traffic
-	return c.solo.length >= longRun
 }

@@ -27,6 +27,7 @@ type Conn interface {
 	PauseReading()
 	ResumeReading()
 	Close()
+	Hurry()
 	Wake()
 	WakeAfter(time.Duration)
 	BytesIn() uint64
@@ -167,6 +168,9 @@ func (s *Session) turn(work func()) {
 	retry := c.Send()
 	if s.throttled && !s.conn.Stalled() {
 		s.conn.Wake() // the connection tells only of a Full output's draining
+	}
+	if c.PublishesAlone() {
+		s.conn.Hurry()
 	}
 	s.chargeOutput()
 	s.setTimer(retry || s.throttled)

@@ -1,0 +1,54 @@
+package netpoll
+
+import (
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A vigil keeps a loop polling between the turns of a quick exchange. A loop that sleeps lets its
+// core halt, and on a virtual machine waking that takes longer than a small message does.
+type vigil struct {
+	lastWork time.Duration // since epoch
+	length   time.Duration // how long after that to go on polling
+}
+
+const (
+	// shortVigil is about what a sleep and a wake-up cost, so it takes no more CPU than it saves.
+	shortVigil = 60 * time.Microsecond
+	// longVigil also spans the sync of a fast disk.
+	longVigil = 200 * time.Microsecond
+	hurryFor  = time.Millisecond
+)
+
+// Hurry says that the peer waits for every answer and is all that the server has to do. For the
+// next millisecond, loops that are in use spend more CPU on staying awake.
+func (c *Conn) Hurry() { c.loop.server.hurryUntil.Store(int64(time.Since(epoch) + hurryFor)) }
+
+// beginWork decides on a vigil after this work, by whether one would have paid before it.
+func (l *loop) beginWork() {
+	v, now, length := &l.vigil, time.Since(epoch), shortVigil
+	if now < time.Duration(l.server.hurryUntil.Load()) {
+		length = longVigil
+	}
+	// Without a processor to spare, polling would keep other goroutines waiting.
+	if now-v.lastWork > length || v.length == 0 && runtime.GOMAXPROCS(0) <= l.server.options.Loops {
+		length = 0
+	}
+	v.length = length
+}
+
+func (l *loop) endWork() {
+	if l.vigil.lastWork = time.Since(epoch); l.vigil.length > 0 {
+		l.mailbox.ring()
+	}
+}
+
+// stayAwake is called when the loop has found nothing to do. During a vigil it has the next poll return at once.
+func (l *loop) stayAwake() {
+	if time.Since(epoch)-l.vigil.lastWork < l.vigil.length {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the peer may be waiting for this core
+		l.mailbox.ring()
+	}
+}
