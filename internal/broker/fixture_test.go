@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"log/slog"
 	"math"
 	"testing"
@@ -12,7 +13,7 @@ import (
 
 // fixture is a broker, and one client whose turn lasts for the whole test. It is that client's Output.
 type fixture struct {
-	t       *testing.T
+	t       testing.TB
 	broker  *Broker
 	client  *Client
 	channel *Channel
@@ -28,9 +29,16 @@ func (*fixture) Confirm(Confirm)          {}
 func (*fixture) Cancelled(uint16, string) {}
 func (*fixture) Wake()                    {}
 
-func openFixture(t *testing.T, dir disk.Dir, options store.Options) *fixture {
+func openFixture(t testing.TB, dir disk.Dir, options store.Options) *fixture {
 	f := &fixture{t: t}
-	options.Logger, options.MaxEntries = slog.New(slog.DiscardHandler), 1<<16
+	f.open(dir, options)
+	t.Cleanup(f.close)
+	return f
+}
+
+func (f *fixture) open(dir disk.Dir, options store.Options) {
+	f.broker, f.client, f.channel = nil, nil, nil
+	options.Logger, options.MaxEntries = slog.New(slog.DiscardHandler), cmp.Or(options.MaxEntries, 1<<16)
 	var err error
 	f.broker, err = Open(dir, Options{Store: options, Seed: func(c *Change) error {
 		_, err := c.PutVHost("/", func(*VHostMetadata) {})
@@ -40,14 +48,12 @@ func openFixture(t *testing.T, dir disk.Dir, options store.Options) *fixture {
 	f.client, err = f.broker.Connect(Identity{VHost: "/"}, f, f)
 	f.must(err)
 	f.client.Begin()
-	t.Cleanup(f.close)
 	f.channel, err = f.client.OpenChannel(1)
 	f.must(err)
-	return f
 }
 
 func (f *fixture) close() {
-	if !f.client.closed {
+	if f.client != nil && !f.client.closed {
 		f.client.Close()
 		f.client.End()
 		f.must(f.broker.Close())
@@ -55,8 +61,8 @@ func (f *fixture) close() {
 }
 
 func (f *fixture) must(err error) {
-	f.t.Helper()
 	if err != nil {
+		f.t.Helper()
 		f.t.Fatal(err)
 	}
 }
