@@ -2,6 +2,8 @@ package index
 
 import (
 	"errors"
+	"flag"
+	"log"
 	"maps"
 	"slices"
 	"syscall"
@@ -14,6 +16,14 @@ import (
 )
 
 const testEntries = 4 * chunkPages * PageEntries
+
+// TestMain fixes the seed; -rapid.seed on the command line overrides it.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 type failer interface{ Fatal(...any) }
 

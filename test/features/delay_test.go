@@ -3,7 +3,6 @@ package features
 import (
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"testing"
 	"time"
 
@@ -45,16 +44,14 @@ func TestDelayedMessagesAreNeverEarly(t *testing.T) {
 	c := start(t)
 	c.delayTo("q", nil)
 	deliveries, random := c.consume("q", nil), rand.New(rand.NewPCG(1, 1))
-	const count = 500
-	for range count {
+	due := map[string]time.Time{}
+	for _, body := range numbers(500) {
 		millis := 1 + random.IntN(200)
-		due := time.Now().Add(time.Duration(millis) * time.Millisecond)
-		c.must(c.ch.Publish("later", "q", false, false, delayed(fmt.Sprint(due.UnixNano()), millis)))
+		due[body] = time.Now().Add(time.Duration(millis) * time.Millisecond)
+		c.must(c.ch.Publish("later", "q", false, false, delayed(body, millis)))
 	}
-	for range count {
-		due, err := strconv.ParseInt(string(c.next(deliveries).Body), 10, 64)
-		c.must(err)
-		c.notBefore(time.Unix(0, due), 0)
+	for range due {
+		c.notBefore(due[string(c.next(deliveries).Body)], 0)
 	}
 }
 
@@ -73,11 +70,18 @@ func TestEqualDelaysKeepTheirOrder(t *testing.T) {
 func TestDelayedMessageIsRoutedWhenItIsDue(t *testing.T) {
 	c := start(t)
 	c.delayTo("other", nil)
-	c.declare("q", nil)
-	// The broker handles one channel's frames in order, so the binding is made well within the delay.
-	c.must(c.ch.Publish("later", "a.b", false, false, delayed("bound later", 1000)))
-	c.must(c.ch.QueueBind("q", "a.*", "later", false, nil))
-	c.expect(c.consume("q", nil), "bound later")
+	// An attempt counts only if its binding was made within the delay.
+	for delay := 250 * time.Millisecond; ; delay *= 2 {
+		queue := fmt.Sprint("q", delay.Milliseconds())
+		c.declare(queue, nil)
+		sent := time.Now()
+		c.publish("later", queue+".b", delayed("bound later", delay.Milliseconds()))
+		c.must(c.ch.QueueBind(queue, queue+".*", "later", false, nil))
+		if time.Since(sent) < delay {
+			c.expect(c.consume(queue, nil), "bound later")
+			break
+		}
+	}
 	equal(t, c.ready("other"), 0)
 }
 

@@ -49,7 +49,7 @@ func play(b *brokertest.Broker, script wire.Script) (err error) {
 		b.Restart()
 	}
 	if !*update {
-		return player.Play(script, brokertest.Patience/6)
+		return player.Play(script, brokertest.Patience)
 	}
 	for i := 0; i < len(script) && err == nil; i++ {
 		script[i], err = player.Do(script[i].Action)

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"errors"
 	"io"
 	"strings"
 	"testing"
@@ -12,12 +13,19 @@ import (
 
 const toDead = `x-dead-letter-exchange:"",x-dead-letter-routing-key:"dead"`
 
+const clockRounding = 2 * time.Millisecond
+
 func notBefore(t *testing.T, since time.Time, wait time.Duration) {
 	t.Helper()
-	const clockRounding = 2 * time.Millisecond
 	if took := time.Since(since); took < wait-clockRounding {
 		t.Errorf("it happened after %v, want at least %v", took, wait)
 	}
+}
+
+// untilOnTime repeats an attempt that a stall of the machine has made too late to prove anything.
+func untilOnTime(t *testing.T, attempt func() (onTime bool)) {
+	t.Helper()
+	eventually(t, "an attempt was on time", attempt)
 }
 
 func TestMessagesExpireByTheShorterTimeToLive(t *testing.T) {
@@ -74,12 +82,19 @@ func TestQueueExpiresOnceItIsUnused(t *testing.T) {
 		"consumer":  {"basic.consume queue=q no_wait consumer_tag=c", "basic.cancel consumer_tag=c"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := dial(t, start(t))
-			c.call(declare)
-			time.Sleep(expires / 10) // enough to tell a renewal from none
-			used := time.Now()
-			c.send(use...)
-			c.next()
+			b := start(t)
+			var c *client
+			var used time.Time
+			untilOnTime(t, func() bool {
+				c = dial(t, b)
+				declared := time.Now()
+				c.call(declare)
+				time.Sleep(expires / 10) // enough to tell a renewal from none
+				used = time.Now()
+				c.send(use...)
+				c.next()
+				return time.Since(declared) < expires-clockRounding
+			})
 			c.call("confirm.select")
 			eventually(t, "the queue went", func() bool {
 				c.send("basic.publish routing_key=q mandatory") // which is not a use
@@ -105,17 +120,28 @@ func TestUnacknowledgedDeliveryTimesOut(t *testing.T) {
 }
 
 func TestHeartbeatsKeepAConnectionAndSilenceEndsIt(t *testing.T) {
-	c := login(t, wire.Login{URL: start(t).URL, Heartbeat: 1})
-	const pastTheTimeout = 6
-	var heard time.Time
-	for range pastTheTimeout {
-		beat := make([]byte, proto.FrameOverhead)
-		if _, err := io.ReadFull(c, beat); err != nil || proto.FrameType(beat[0]) != proto.FrameHeartbeat {
-			t.Fatalf("got %v and %v, want a heartbeat", beat, err)
+	const timeout, pastTheTimeout = 2 * time.Second, 6
+	b := start(t)
+	untilOnTime(t, func() bool {
+		answered := time.Now()
+		conn, err := wire.Login{URL: b.URL, Heartbeat: 1}.Dial()
+		must(t, err)
+		defer conn.Close()
+		for range pastTheTimeout {
+			beat := make([]byte, proto.FrameOverhead)
+			_, readErr := io.ReadFull(conn, beat)
+			previous := answered
+			answered = time.Now()
+			_, writeErr := conn.Write(beat)
+			if time.Since(previous) >= timeout-clockRounding && readErr == nil {
+				return false
+			}
+			if err := errors.Join(readErr, writeErr); err != nil || proto.FrameType(beat[0]) != proto.FrameHeartbeat {
+				t.Fatalf("got %v and %v, want a heartbeat", beat, err)
+			}
 		}
-		heard = time.Now()
-		c.write(beat)
-	}
-	c.expectHangUp()
-	notBefore(t, heard, 2*time.Second)
+		(&client{conn, t}).expectHangUp()
+		notBefore(t, answered, timeout)
+		return true
+	})
 }
