@@ -1,13 +1,10 @@
 package broker
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/leveretmq/leveret/proto"
 )
@@ -73,13 +70,6 @@ var queueRules = []rule{
 	{name: "x-message-deduplication", types: anyType, check: isKind(proto.KindBool)},
 	{name: "x-cache-ttl", types: anyType, check: both(isExpiry, isNotZero)},
 	{name: "x-cache-size", types: anyType, check: both(both(isCount, isNotZero), atMost(maxCacheSize, "value_too_large"))},
-}
-
-// quorumComparesFirst is where the order for a quorum queue's redeclaration departs from that.
-var quorumComparesFirst = []string{
-	"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy", "x-expires", "x-max-length", "x-max-length-bytes",
-	"x-max-in-memory-length", "x-max-in-memory-bytes", "x-overflow", "x-single-active-consumer", "x-queue-type",
-	"x-quorum-initial-group-size", "x-delivery-limit",
 }
 
 func findRule(name string) *rule {
@@ -182,14 +172,6 @@ var (
 	})
 )
 
-// number reads an integer or a floating-point number.
-func number(v proto.Value) (float64, bool) {
-	if n, ok := v.Int(); ok {
-		return float64(n), true
-	}
-	return v.Float()
-}
-
 func isMultiplier(v proto.Value) string {
 	if f, ok := number(v); !ok || math.IsNaN(f) || f < 1 {
 		return `"expected a number that is at least 1"`
@@ -248,103 +230,4 @@ func oneOf(problem string, choices ...string) check {
 		}
 		return ""
 	})
-}
-
-func inequivalent(name string, r resource, received, current string) error {
-	return proto.Errorf(proto.PreconditionFailed, "inequivalent arg '%s' for %s: received %s but current is %s", name, r, received, current)
-}
-
-// sameSetting refuses a redeclaration in which a flag or a type differs.
-func sameSetting[T comparable](name string, r resource, received, current T) error {
-	if received != current {
-		return inequivalent(name, r, fmt.Sprintf("'%v'", received), fmt.Sprintf("'%v'", current))
-	}
-	return nil
-}
-
-// sameArgument refuses a redeclaration in which an argument differs. Numbers compare by value.
-func sameArgument(name string, r resource, received, current proto.Table) error {
-	now, isGiven := received.Get(name)
-	was, wasGiven := current.Get(name)
-	typed := func(v proto.Value) string { return fmt.Sprintf("the value '%s' of type '%s'", formatValue(v), v.Kind) }
-	switch {
-	case !isGiven && !wasGiven:
-		return nil
-	case !isGiven:
-		return inequivalent(name, r, "none", typed(was))
-	case !wasGiven:
-		return inequivalent(name, r, typed(now), "none")
-	case bytes.Equal(appendCanonical(nil, now), appendCanonical(nil, was)):
-		return nil
-	}
-	return inequivalent(name, r, quoteValue(now), quoteValue(was))
-}
-
-func quoteValue(v proto.Value) string {
-	if v.Kind == proto.KindVoid {
-		return "none"
-	}
-	return "'" + formatValue(v) + "'"
-}
-
-// atom writes a name as Erlang does.
-func atom(name string) string {
-	if strings.Contains(name, "-") {
-		return "'" + name + "'"
-	}
-	return name
-}
-
-// formatTerm is formatValue for the texts in which RabbitMQ shows strings as Erlang writes them.
-func formatTerm(v proto.Value) string {
-	switch {
-	case v.Kind != proto.KindString && v.Kind != proto.KindBytes:
-		return formatValue(v)
-	case len(v.Data) == 0:
-		return "<<>>"
-	}
-	return fmt.Sprintf("<<%q>>", v.Data)
-}
-
-func formatValue(v proto.Value) string {
-	if n, ok := v.Int(); ok {
-		return strconv.FormatInt(n, 10)
-	}
-	if on, ok := v.Bool(); ok {
-		return strconv.FormatBool(on)
-	}
-	if f, ok := v.Float(); ok {
-		return strconv.FormatFloat(f, 'g', -1, 64)
-	}
-	if seconds, ok := v.Timestamp(); ok {
-		return strconv.FormatUint(seconds, 10)
-	}
-	switch v.Kind {
-	case proto.KindVoid:
-		return "undefined"
-	case proto.KindArray, proto.KindTable:
-		if len(v.Data) == 0 {
-			return "[]"
-		}
-		return "[...]"
-	}
-	return string(v.Data)
-}
-
-// appendCanonical appends bytes that are equal for values that RabbitMQ takes as equal: numbers of
-// any width, and strings and byte arrays.
-func appendCanonical(dst []byte, v proto.Value) []byte {
-	if n, ok := v.Int(); ok {
-		return strconv.AppendInt(append(dst, byte(proto.KindInt64)), n, 10)
-	}
-	if f, ok := v.Float(); ok {
-		return strconv.AppendFloat(append(dst, byte(proto.KindFloat64)), f, 'b', -1, 64)
-	}
-	if on, ok := v.Bool(); ok {
-		return strconv.AppendBool(append(dst, byte(proto.KindBool)), on)
-	}
-	if v.Kind == proto.KindBytes {
-		v.Kind = proto.KindString
-	}
-	return append(append(dst, byte(v.Kind)), v.Data...)
 }

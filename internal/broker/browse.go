@@ -142,36 +142,3 @@ func (q *Queue) stateOf(ref store.Ref) string {
 	}
 	return "unacked"
 }
-
-// DeleteMessages removes the chosen messages, except those that a consumer holds, and returns how many it removed.
-func (c *Client) DeleteMessages(queue string, ids []string) (int, error) {
-	q, err := c.readableQueue(queue)
-	if err != nil {
-		return 0, err
-	}
-	if q.queueType == stream {
-		return 0, q.errStream("deleting messages")
-	}
-	refs, err := (&Filter{IDs: ids}).refs()
-	if err != nil {
-		return 0, err
-	}
-	return c.settled(q.deleteMessages(c.batch, refs))
-}
-
-func (q *Queue) deleteMessages(b *batch, refs []store.Ref) (deleted int) {
-	q.Lock()
-	defer q.Unlock()
-	for _, ref := range refs {
-		if q.stored.Due(ref) != 0 {
-			q.timed.waiting--
-		} else if !q.stored.IsReady(ref) {
-			continue
-		}
-		b.writer.Settle(q.stored, ref)
-		q.watch(b, ref+1) // it may have been in the middle of a run
-		deleted++
-	}
-	q.advance(b)
-	return deleted
-}

@@ -216,37 +216,6 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (messages int,
 	return messages, err
 }
 
-// Purge removes a queue's ready messages and those in retry backoff, and returns how many there were.
-func (c *Client) Purge(name string) (int, error) {
-	q, err := c.readableQueue(name)
-	if err != nil {
-		return 0, err
-	}
-	if q.queueType == stream {
-		return 0, q.errStream("queue.purge")
-	}
-	return c.settled(q.purge(c.batch))
-}
-
-// settled logs the messages that an operation has removed, and makes its answer wait for that.
-func (c *Client) settled(messages int) (int, error) {
-	b := c.batch
-	end, err := b.writer.Commit()
-	if err != nil {
-		return 0, storeError(err)
-	}
-	b.barrier = max(b.barrier, end)
-	return messages, nil
-}
-
-func (q *Queue) purge(b *batch) int {
-	q.Lock()
-	defer q.Unlock()
-	messages := q.stored.Counts().Ready
-	b.writer.Purge(q.stored)
-	return messages + q.purgeWaiting(b)
-}
-
 // fixedArguments shape how a queue keeps or hands out the messages that it already has.
 var fixedArguments = []string{"x-queue-type", "x-max-priority", "x-single-active-consumer"}
 

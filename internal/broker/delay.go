@@ -22,13 +22,6 @@ func checkDelayedType(spec ExchangeSpec) error {
 	return nil
 }
 
-func (x *Exchange) checkSameDelayedType(spec ExchangeSpec) error {
-	if x.held == nil {
-		return nil
-	}
-	return sameArgument(delayedTypeArgument, x.resource(), spec.Arguments, x.spec.Arguments)
-}
-
 func (x *Exchange) holdIn(stored *store.Queue) {
 	x.held = newQueue(x.vhost, QueueSpec{Name: x.name, Durable: x.durable}, stored)
 	x.held.holdsFor, x.held.label = x, x.resource().String()

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"strings"
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/store"
@@ -100,13 +99,6 @@ func checkExchangeType(name string) error {
 	return nil
 }
 
-func checkUnreserved(r resource) error {
-	if strings.HasPrefix(r.name, "amq.") {
-		return proto.Errorf(proto.AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", r.kind, r.name)
-	}
-	return nil
-}
-
 // namedExchange returns the exchange that an argument names, if it is given.
 func namedExchange(arguments proto.Table, argument string, owner resource) (r resource, given bool, err error) {
 	v, given := arguments.Get(argument)
@@ -127,14 +119,7 @@ func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err
 	}
 	if x := v.exchanges[spec.Name]; x != nil {
 		c.durable = c.durable || x.ref != 0
-		return false, cmp.Or(
-			sameSetting("type", r, atom(spec.Type), atom(x.spec.Type)),
-			sameSetting("durable", r, spec.Durable, x.spec.Durable),
-			sameSetting("auto_delete", r, spec.AutoDelete, x.spec.AutoDelete),
-			sameSetting("internal", r, spec.Internal, x.spec.Internal),
-			sameArgument(alternateExchangeArgument, r, spec.Arguments, x.spec.Arguments),
-			x.checkSameDelayedType(spec),
-		)
+		return false, x.checkSame(spec)
 	}
 	_, _, err = namedExchange(spec.Arguments, alternateExchangeArgument, r)
 	if err = cmp.Or(checkUnreserved(r), v.checkNew(r), err, checkDelayedType(spec), checkHashArguments(spec)); err != nil {

@@ -171,25 +171,6 @@ func (v *VHost) checkNewQueue(spec QueueSpec) error {
 	return proto.Errorf(proto.PreconditionFailed, "invalid property '%s' for %s", property, r)
 }
 
-func (q *Queue) checkSame(spec QueueSpec) error {
-	r := q.resource()
-	if q.owner != spec.owner {
-		return q.errLocked()
-	}
-	err := cmp.Or(sameSetting("durable", r, spec.Durable, q.durable), sameSetting("auto_delete", r, spec.AutoDelete, q.autoDelete))
-	if q.queueType == quorum {
-		for _, name := range quorumComparesFirst {
-			err = cmp.Or(err, sameArgument(name, r, spec.Arguments, q.arguments))
-		}
-	}
-	for _, rule := range queueRules {
-		if err == nil && rule.types&q.queueType != 0 {
-			err = sameArgument(rule.name, r, spec.Arguments, q.arguments)
-		}
-	}
-	return err
-}
-
 func (q *Queue) errLocked() error {
 	return proto.Errorf(proto.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
 		"another connection or the exclusive property value does not match that of the original declaration.", q.label)

@@ -161,24 +161,3 @@ func (v *VHost) Exchanges() []*Exchange {
 func (v *VHost) Exchange(name string) *Exchange {
 	return read(v.broker, func() *Exchange { return v.exchanges[name] })
 }
-
-// resource names a queue or an exchange in an error, as RabbitMQ does.
-type resource struct{ kind, name, vhost string }
-
-func (r resource) String() string { return r.kind + " '" + r.name + "' in vhost '" + r.vhost + "'" }
-
-func (v *VHost) queueResource(name string) resource    { return resource{"queue", name, v.name} }
-func (v *VHost) exchangeResource(name string) resource { return resource{"exchange", name, v.name} }
-
-func notFound(r resource) error { return proto.Errorf(proto.NotFound, "no %s", r) }
-
-// checkNew refuses a name that a new queue or exchange cannot have.
-func (v *VHost) checkNew(r resource) error {
-	switch {
-	case v.deleted:
-		return proto.Errorf(proto.NotFound, "vhost '%s' not found", v.name)
-	case len(r.name) > MaxNameBytes:
-		return proto.Errorf(proto.PreconditionFailed, "the %s name has %d bytes, and the limit is %d", r.kind, len(r.name), MaxNameBytes)
-	}
-	return nil
-}
