@@ -78,9 +78,6 @@ func (p *Properties) Parse(raw []byte) error {
 // position returns the wire order of the first property in f.
 func (f PropertyFlag) position() uint { return uint(bits.LeadingZeros16(uint16(f))) }
 
-// Raw returns the bytes that were parsed.
-func (p *Properties) Raw() []byte { return p.raw }
-
 // Has reports whether any of the given properties is present.
 func (p *Properties) Has(flags PropertyFlag) bool { return p.flags&flags != 0 }
 

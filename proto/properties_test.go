@@ -27,7 +27,6 @@ func TestPropertiesRoundTripAndRefuseOtherLengths(t *testing.T) {
 		failsWith(t, p.Parse(append(raw, 0)), "after the last field")
 		succeeds(t, p.Parse(raw))
 		equal(t, p.Fields(), want)
-		equal(t, p.Raw(), raw)
 	})
 }
 

@@ -44,7 +44,7 @@ func (a *access) check(right auth.Right, r resource) error {
 // checkTopic applies the user's topic permissions for an exchange, if it is a topic exchange and they have any.
 func (a *access) checkTopic(right auth.Right, x *Exchange, key []byte) error {
 	topic, restricted := a.topics[x.name]
-	if !restricted || x.routesBy() != "topic" {
+	if !restricted || x.spec.routesBy() != "topic" {
 		return nil
 	}
 	pattern := topic.Write

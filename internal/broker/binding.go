@@ -49,6 +49,10 @@ func (s BindingSpec) destination(v *VHost) resource {
 	return v.queueResource(s.Destination)
 }
 
+func (s BindingSpec) joinsDefaultExchange() bool {
+	return s.Source == "" || s.ToExchange && s.Destination == ""
+}
+
 // bindingKey tells the bindings of one source apart.
 type bindingKey struct {
 	destination *endpoint
@@ -88,7 +92,7 @@ func (b *Binding) detach() {
 
 // resolve returns the binding that spec describes, which need not be attached.
 func (v *VHost) resolve(spec BindingSpec) (*Binding, error) {
-	if spec.Source == "" || spec.ToExchange && spec.Destination == "" {
+	if spec.joinsDefaultExchange() {
 		return nil, errDefaultExchange
 	}
 	b := &Binding{source: v.exchanges[spec.Source]}

@@ -35,11 +35,8 @@ func (a *access) checkFallback(arguments proto.Table, argument string, owner res
 func (c *Client) DeclareExchange(spec ExchangeSpec) (created bool, err error) {
 	spec.Name = lineBreaks.Replace(spec.Name)
 	a, r := c.access.Load(), c.vhost.exchangeResource(spec.Name)
-	if err := checkExchangeType(spec.Type); err != nil {
+	if err := spec.checkDeclarable(); err != nil {
 		return false, err
-	}
-	if spec.Name == "" {
-		return false, errDefaultExchange
 	}
 	if err := a.check(auth.Configure, r); err != nil {
 		return false, err
@@ -286,7 +283,7 @@ func (c *Client) changeBinding(spec BindingSpec, edit func(*Change, BindingSpec)
 	if err := a.check(auth.Write, spec.destination(v)); err != nil {
 		return err
 	}
-	if spec.Source == "" || spec.ToExchange && spec.Destination == "" {
+	if spec.joinsDefaultExchange() {
 		return errDefaultExchange
 	}
 	if err := a.check(auth.Read, v.exchangeResource(spec.Source)); err != nil {

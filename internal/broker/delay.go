@@ -16,7 +16,7 @@ const (
 )
 
 func checkDelayedType(spec ExchangeSpec) error {
-	if spec.Type == delayedType && exchangeTypes[record(spec.Arguments).text(delayedTypeArgument)] == nil {
+	if spec.Type == delayedType && exchangeTypes[spec.routesBy()] == nil {
 		return proto.Errorf(proto.PreconditionFailed, "Invalid argument, '%s' must be an existing exchange type", delayedTypeArgument)
 	}
 	return nil

@@ -40,17 +40,17 @@ type Exchange struct {
 func newExchange(v *VHost, spec ExchangeSpec) *Exchange {
 	x := &Exchange{spec: spec, outgoing: make(map[bindingKey]*Binding)}
 	x.endpoint = endpoint{vhost: v, name: spec.Name, durable: spec.Durable, exchange: x}
-	x.matcher = exchangeTypes[x.routesBy()](x)
+	x.matcher = exchangeTypes[spec.routesBy()](x)
 	x.configure()
 	return x
 }
 
 // routesBy returns the type whose rules the exchange follows.
-func (x *Exchange) routesBy() string {
-	if x.spec.Type == delayedType {
-		return record(x.spec.Arguments).text(delayedTypeArgument)
+func (s *ExchangeSpec) routesBy() string {
+	if s.Type == delayedType {
+		return record(s.Arguments).text(delayedTypeArgument)
 	}
-	return x.spec.Type
+	return s.Type
 }
 
 func (x *Exchange) configure() {
@@ -92,9 +92,13 @@ func (b *Broker) loadExchange(r record, ref store.Ref) {
 
 var errDefaultExchange = proto.Errorf(proto.AccessRefused, "operation not permitted on the default exchange")
 
-func checkExchangeType(name string) error {
-	if exchangeTypes[name] == nil && name != delayedType {
-		return proto.Errorf(proto.PreconditionFailed, "unknown exchange type '%s'", name)
+// checkDeclarable finds the faults that RabbitMQ reports even before a lack of permission.
+func (s *ExchangeSpec) checkDeclarable() error {
+	switch {
+	case exchangeTypes[s.Type] == nil && s.Type != delayedType:
+		return proto.Errorf(proto.PreconditionFailed, "unknown exchange type '%s'", s.Type)
+	case s.Name == "":
+		return errDefaultExchange
 	}
 	return nil
 }
@@ -111,11 +115,8 @@ func namedExchange(arguments proto.Table, argument string, owner resource) (r re
 // DeclareExchange makes an exchange, or checks that the one of that name is the same.
 func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err error) {
 	r := v.exchangeResource(spec.Name)
-	if err := checkExchangeType(spec.Type); err != nil {
+	if err := spec.checkDeclarable(); err != nil {
 		return false, err
-	}
-	if spec.Name == "" {
-		return false, errDefaultExchange
 	}
 	if x := v.exchanges[spec.Name]; x != nil {
 		c.durable = c.durable || x.ref != 0

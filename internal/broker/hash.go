@@ -21,7 +21,7 @@ func newHashMatcher(x *Exchange) matcher {
 }
 
 func checkHashArguments(spec ExchangeSpec) error {
-	if spec.Type != hashType && (spec.Type != delayedType || record(spec.Arguments).text(delayedTypeArgument) != hashType) {
+	if spec.routesBy() != hashType {
 		return nil
 	}
 	header, byHeader := spec.Arguments.Get("hash-header")

@@ -1,6 +1,10 @@
 package broker
 
-import "math"
+import (
+	"math"
+
+	"github.com/leveretmq/leveret/internal/store"
+)
 
 // retryPolicy is how long a requeued message waits.
 type retryPolicy struct {
@@ -35,7 +39,8 @@ func (p *retryPolicy) due(now int64, earlier int, verdict Verdict) int64 {
 
 // giveAnotherTry puts a requeued message back, now or later, unless it has had all its tries.
 func (q *Queue) giveAnotherTry(b *batch, a *answer) {
-	s := q.settings.Load()
+	t := q.newTurn(b)
+	s := t.settings
 	if !s.countsDeliveries {
 		q.requeue(b, a.ref)
 		return
@@ -47,16 +52,20 @@ func (q *Queue) giveAnotherTry(b *batch, a *answer) {
 	}
 	due := s.retry.due(b.now, earlier, a.verdict)
 	// A wait does not keep a message from expiring on time.
-	t := turn{queue: q, batch: b, settings: s}
 	if e, _ := q.stored.Entry(a.ref); due != 0 && t.timed(e) {
 		due = min(due, t.deadline(a.ref))
 	}
 	if b.writer.CountDelivery(q.stored, a.ref, due) > 0 && due != 0 {
-		q.timing().retries.add(due, a.ref)
-		q.timed.waiting++
+		q.backOff(a.ref, due)
 	} else {
 		q.requeue(b, a.ref)
 	}
+}
+
+// backOff keeps a taken message waiting until due.
+func (q *Queue) backOff(ref store.Ref, due int64) {
+	q.timing().retries.add(due, ref)
+	q.timed.waiting++
 }
 
 func (t *turn) endBackoffs() {
@@ -79,8 +88,7 @@ func (t *turn) endBackoffs() {
 func (q *Queue) resumeBackoffs(now int64) {
 	for ref, due := range q.stored.Retries() {
 		if due > now && q.stored.Hold(ref) {
-			q.timing().retries.add(due, ref)
-			q.timed.waiting++
+			q.backOff(ref, due)
 		} else {
 			q.stored.ClearDue(ref)
 		}

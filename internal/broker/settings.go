@@ -44,7 +44,7 @@ type deadLetterRoute struct {
 }
 
 // plainSettings is shared by all the queues that use no feature.
-var plainSettings = newSettings(classic, sources{})
+var plainSettings = newSettings(sources{queueType: classic})
 
 // sources is where a queue's settings come from.
 type sources struct {
@@ -90,8 +90,8 @@ func (s sources) first(name string) (v proto.Value) {
 
 func (s sources) text(name string) (string, bool) { return s.first(name).Text() }
 
-func newSettings(t queueType, from sources) *settings {
-	from.queueType = t
+func newSettings(from sources) *settings {
+	t := from.queueType
 	s := &settings{
 		policy: from.policy, operatorPolicy: from.operatorPolicy,
 		messageTTL:    from.least("x-message-ttl", unlimited),
@@ -130,13 +130,14 @@ func newSettings(t queueType, from sources) *settings {
 func (q *Queue) configure(b *batch) {
 	target := [...]string{classic: "classic_queues", quorum: "quorum_queues", stream: "streams"}[q.queueType]
 	from := sources{
+		queueType:      q.queueType,
 		arguments:      q.arguments.Without("x-queue-type"),
 		policy:         matchPolicy(q.vhost.policies, q.name, "queues", target),
 		operatorPolicy: matchPolicy(q.vhost.operatorPolicies, q.name, "queues", target),
 	}
 	s := plainSettings
 	if q.queueType != classic || len(from.arguments) > 0 || from.policy != nil || from.operatorPolicy != nil {
-		s = newSettings(q.queueType, from)
+		s = newSettings(from)
 	}
 	q.configureDedup(b, s)
 	q.Lock()
