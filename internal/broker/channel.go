@@ -130,6 +130,10 @@ func (ch *Channel) newReplyQueue(spec ConsumerSpec) (q *Queue, err error) {
 		return nil, proto.Errorf(proto.PreconditionFailed, "reply consumer already set")
 	}
 	c := ch.client
+	// Checked ahead of Consume, because only a consumer that has started takes the queue away again.
+	if err := checkConsumerArguments(c.vhost.queueResource(directReplyTo), classic, spec.Arguments); err != nil {
+		return nil, err
+	}
 	err = c.batch.change(func(change *Change) error {
 		spec := QueueSpec{Name: uniqueName(directReplyTo + "."), AutoDelete: true, owner: c}
 		q = newQueue(c.vhost, spec, c.broker.store.NewQueue(false))
