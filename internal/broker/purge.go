@@ -41,6 +41,9 @@ func (c *Client) DeleteMessages(queue string, ids []string) (int, error) {
 func (q *Queue) deleteMessages(b *batch, refs []store.Ref) (deleted int) {
 	q.Lock()
 	defer q.Unlock()
+	if q.deleted { // its messages may still be there, but not their backoffs
+		return 0
+	}
 	for _, ref := range refs {
 		if q.stored.Due(ref) != 0 {
 			q.timed.waiting--
