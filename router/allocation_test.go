@@ -11,7 +11,7 @@ func TestRouteDoesNotAllocate(t *testing.T) {
 	fields := []Field{{key, key}, {key[:1], key}}
 	var (
 		direct           Direct[int]
-		fanout           Fanout[int]
+		fanout           keyedFanout
 		learned, bounded Topic[int]
 		headers          Headers[int]
 	)

@@ -12,6 +12,12 @@ type keyMatcher interface {
 	Route(dst []int, key []byte) []int
 }
 
+type keyedFanout struct{ fanout Fanout[int] }
+
+func (f *keyedFanout) Bind(_ string, target int)       { f.fanout.Bind(target) }
+func (f *keyedFanout) Unbind(_ string, target int)     { f.fanout.Unbind(target) }
+func (f *keyedFanout) Route(dst []int, _ []byte) []int { return f.fanout.Route(dst) }
+
 // checkAgainstModel interleaves binds, unbinds and routes, then unbinds the rest.
 func checkAgainstModel(t *rapid.T, m keyMatcher, keys *rapid.Generator[string], matches func(bound, key string) bool, afterBind func()) {
 	bound := map[int]string{}
@@ -56,6 +62,6 @@ func TestDirectMatchesEqualKeys(t *testing.T) {
 
 func TestFanoutMatchesEveryKey(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		checkAgainstModel(t, new(Fanout[int]), rapid.StringN(0, 1, 4), func(_, _ string) bool { return true }, func() {})
+		checkAgainstModel(t, new(keyedFanout), rapid.StringN(0, 1, 4), func(_, _ string) bool { return true }, func() {})
 	})
 }

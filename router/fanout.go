@@ -1,16 +1,15 @@
 package router
 
-// Fanout matches every binding. It takes keys only to have the same methods as
-// [Direct] and [Topic].
+// Fanout matches every binding.
 type Fanout[T comparable] struct {
 	bound targets[T]
 }
 
 // Bind routes every message to target.
-func (f *Fanout[T]) Bind(_ string, target T) { f.bound.add(target) }
+func (f *Fanout[T]) Bind(target T) { f.bound.add(target) }
 
 // Unbind undoes Bind.
-func (f *Fanout[T]) Unbind(_ string, target T) { f.bound.remove(target) }
+func (f *Fanout[T]) Unbind(target T) { f.bound.remove(target) }
 
 // Route appends every target.
-func (f *Fanout[T]) Route(dst []T, _ []byte) []T { return f.bound.appendTo(dst) }
+func (f *Fanout[T]) Route(dst []T) []T { return f.bound.appendTo(dst) }

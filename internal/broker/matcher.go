@@ -19,7 +19,7 @@ type matcher interface {
 
 var exchangeTypes = map[string]func(*Exchange) matcher{
 	"direct":  func(*Exchange) matcher { return keyMatcher{new(router.Direct[*Binding])} },
-	"fanout":  func(*Exchange) matcher { return keyMatcher{new(router.Fanout[*Binding])} },
+	"fanout":  func(*Exchange) matcher { return new(fanoutMatcher) },
 	"topic":   func(*Exchange) matcher { return keyMatcher{new(router.Topic[*Binding])} },
 	"headers": func(*Exchange) matcher { return new(headersMatcher) },
 	hashType:  newHashMatcher,
@@ -39,7 +39,7 @@ func (m keyMatcher) bind(b *Binding)       { m.bindings.Bind(b.routingKey, b) }
 func (m keyMatcher) unbind(b *Binding)     { m.bindings.Unbind(b.routingKey, b) }
 
 func (m keyMatcher) match(dst []*Binding, r *routing) []*Binding {
-	if _, ignoresKeys := m.bindings.(*router.Fanout[*Binding]); len(r.keys) == 1 || ignoresKeys {
+	if len(r.keys) == 1 {
 		return m.bindings.Route(dst, r.keys[0])
 	}
 	// Many CC keys may each match many bindings, and the list must not grow to their product.
@@ -55,6 +55,43 @@ func (m keyMatcher) match(dst []*Binding, r *routing) []*Binding {
 	}
 	return dst
 }
+
+// fanoutMatcher matches one binding for each destination, however many keys that is bound with.
+type fanoutMatcher struct {
+	bindings     router.Fanout[*Binding]
+	destinations map[*endpoint]fanoutDestination
+}
+
+type fanoutDestination struct {
+	first    *Binding // stands for them all, even once it is itself unbound
+	bindings int
+}
+
+func (*fanoutMatcher) validate(*Binding) error { return nil }
+
+func (m *fanoutMatcher) bind(b *Binding) {
+	if m.destinations == nil {
+		m.destinations = make(map[*endpoint]fanoutDestination)
+	}
+	d := m.destinations[b.destination]
+	if d.bindings++; d.bindings == 1 {
+		d.first = b
+		m.bindings.Bind(b)
+	}
+	m.destinations[b.destination] = d
+}
+
+func (m *fanoutMatcher) unbind(b *Binding) {
+	d := m.destinations[b.destination]
+	if d.bindings--; d.bindings > 0 {
+		m.destinations[b.destination] = d
+		return
+	}
+	delete(m.destinations, b.destination)
+	m.bindings.Unbind(d.first)
+}
+
+func (m *fanoutMatcher) match(dst []*Binding, _ *routing) []*Binding { return m.bindings.Route(dst) }
 
 type headersMatcher struct{ bindings router.Headers[*Binding] }
 
