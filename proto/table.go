@@ -134,7 +134,7 @@ func (t Table) Sorted() Table {
 		name  []byte
 		value Value
 	}
-	var entries []entry
+	entries := make([]entry, 0, 8) // on the stack
 	for name, v := range t.All() {
 		entries = append(entries, entry{name, v})
 	}

@@ -32,7 +32,7 @@ type Headers[T comparable] struct {
 type conditionIndex[T comparable] struct {
 	trie       trie[*headerBinding[T]]
 	bindings   map[T]*headerBinding[T]
-	nameUses   map[string]int
+	nameUses   map[string]int // how many conditions name each field
 	lastSerial uint64
 	searches   sync.Pool
 }
@@ -40,7 +40,6 @@ type conditionIndex[T comparable] struct {
 type headerBinding[T comparable] struct {
 	target T
 	serial uint64
-	names  []string
 	ends   []*node[*headerBinding[T]]
 }
 
@@ -61,13 +60,12 @@ func (h *Headers[T]) Bind(conditions []Condition, matchAll bool, target T) {
 	}
 	x := h.index
 	x.lastSerial++
-	b := &headerBinding[T]{target: target, serial: x.lastSerial, names: make([]string, len(conditions))}
+	b := &headerBinding[T]{target: target, serial: x.lastSerial}
 	x.bindings[target] = b
-	for i, c := range conditions {
-		b.names[i] = c.Name
-		x.nameUses[c.Name]++
-	}
 	path := conditionPath(conditions)
+	for _, label := range path {
+		x.nameUses[labelName(label)]++
+	}
 	if matchAll {
 		b.ends = append(b.ends, x.trie.insert(path, b))
 		return
@@ -85,13 +83,14 @@ func (h *Headers[T]) Unbind(target T) {
 	}
 	b := x.bindings[target]
 	delete(x.bindings, target)
-	for _, n := range b.ends {
-		x.trie.remove(n, b)
-	}
-	for _, name := range b.names {
-		if x.nameUses[name]--; x.nameUses[name] == 0 {
-			delete(x.nameUses, name)
+	for _, end := range b.ends {
+		for n := end; n.parent != nil; n = n.parent {
+			name := labelName(n.word.text)
+			if x.nameUses[name]--; x.nameUses[name] == 0 {
+				delete(x.nameUses, name)
+			}
 		}
+		x.trie.remove(end, b)
 	}
 	if len(x.bindings) == 0 {
 		h.index = nil
@@ -155,23 +154,20 @@ func (s *headerSearch[T]) visit(x *conditionIndex[T], n *node[*headerBinding[T]]
 // conditionPath returns the distinct labels of conditions, sorted by name and
 // then with presence before value.
 func conditionPath(conditions []Condition) []string {
-	type labelled struct{ name, label string }
-	sorted := make([]labelled, len(conditions))
+	path, label := make([]string, len(conditions)), make([]byte, 0, 64)
 	for i, c := range conditions {
-		label := appendPresenceLabel(nil, []byte(c.Name))
-		if !c.AnyValue {
+		if label = appendPresenceLabel(label[:0], []byte(c.Name)); !c.AnyValue {
 			label = appendValueLabel(label, []byte(c.Value))
 		}
-		sorted[i] = labelled{c.Name, string(label)}
+		path[i] = string(label)
 	}
-	slices.SortFunc(sorted, func(a, b labelled) int {
-		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.label, b.label))
-	})
-	path := make([]string, len(sorted))
-	for i, c := range sorted {
-		path[i] = c.label
-	}
+	slices.SortFunc(path, func(a, b string) int { return cmp.Or(cmp.Compare(labelName(a), labelName(b)), cmp.Compare(a, b)) })
 	return slices.Compact(path)
+}
+
+func labelName(label string) string {
+	length, start := binary.Uvarint([]byte(label))
+	return label[start : start+int(length)]
 }
 
 // appendPresenceLabel puts the length first, so that no name can pass for a

@@ -19,6 +19,9 @@ const (
 	// come first, and learning stays a small part of the cost of routing even if
 	// bindings change so often that nothing learnt is ever used.
 	missesPerLesson = 32
+
+	// A pattern of up to usualWords is split on the stack.
+	usualWords = 8
 )
 
 // Topic matches patterns of dot-separated words, where * stands for one word
@@ -46,7 +49,7 @@ func (t *Topic[T]) Bind(key string, target T) {
 		t.patterns.frontiers.New = func() any { return new(frontier[T]) }
 	}
 	p := t.patterns
-	if n := p.trie.insert(canonicalPattern(key), target); n.targets.count() <= 2 {
+	if n := p.trie.insert(canonicalPattern(make([]string, 0, usualWords), key), target); n.targets.count() <= 2 {
 		p.automaton.Store(nil)
 	}
 }
@@ -57,7 +60,7 @@ func (t *Topic[T]) Unbind(key string, target T) {
 	if p == nil {
 		return
 	}
-	n := p.trie.find(canonicalPattern(key))
+	n := p.trie.find(canonicalPattern(make([]string, 0, usualWords), key))
 	if n == nil {
 		return
 	}
@@ -160,13 +163,12 @@ func appendTargets[T comparable](dst []T, nodes []*node[T]) []T {
 
 // canonicalPattern splits key and rewrites each run of wildcards as its stars
 // and then at most one #, which matches the same keys with fewer live nodes.
-func canonicalPattern(key string) []string {
+// It builds the result in path, which is empty.
+func canonicalPattern(path []string, key string) []string {
 	if key == "" {
-		return nil
+		return path
 	}
-	labels := strings.Split(key, ".")
-	path := labels[:0]
-	for _, label := range labels {
+	for label := range strings.SplitSeq(key, ".") {
 		last := len(path) - 1
 		afterHash := last >= 0 && path[last] == hash
 		switch {
