@@ -53,19 +53,15 @@ func (s BindingSpec) joinsDefaultExchange() bool {
 	return s.Source == "" || s.ToExchange && s.Destination == ""
 }
 
-// bindingKey tells the bindings of one source apart.
-type bindingKey struct {
-	destination *endpoint
-	routingKey  string
-	arguments   string // a table, sorted
-}
-
 // Binding leads from an exchange to a queue or another exchange.
 type Binding struct {
 	bindingKey
-	source *Exchange
-	ref    store.Ref
-	slot   int // its index in destination.incoming
+	keyHash  uint64
+	sameHash *Binding // the next in its chain of source.outgoing
+	source   *Exchange
+	ref      store.Ref
+	slot     int32 // its index in destination.incoming
+	attached bool
 }
 
 func (b *Binding) spec() BindingSpec {
@@ -73,21 +69,29 @@ func (b *Binding) spec() BindingSpec {
 }
 
 func (b *Binding) attach() {
-	b.source.outgoing[b.bindingKey] = b
+	b.source.outgoing.add(b)
 	b.source.matcher.bind(b)
-	b.slot = len(b.destination.incoming)
-	b.destination.incoming = append(b.destination.incoming, b)
+	b.joinDestination()
 }
 
 func (b *Binding) detach() {
-	delete(b.source.outgoing, b.bindingKey)
+	b.source.outgoing.remove(b)
 	b.source.matcher.unbind(b)
+	b.leaveDestination()
+}
+
+func (b *Binding) joinDestination() {
+	b.slot, b.attached = int32(len(b.destination.incoming)), true
+	b.destination.incoming = append(b.destination.incoming, b)
+}
+
+func (b *Binding) leaveDestination() {
 	incoming := b.destination.incoming
 	last := len(incoming) - 1
 	incoming[b.slot] = incoming[last]
 	incoming[b.slot].slot = b.slot
 	incoming[last] = nil
-	b.destination.incoming = incoming[:last]
+	b.destination.incoming, b.attached = incoming[:last], false
 }
 
 // resolve returns the binding that spec describes, which need not be attached.
@@ -95,25 +99,27 @@ func (v *VHost) resolve(spec BindingSpec) (*Binding, error) {
 	if spec.joinsDefaultExchange() {
 		return nil, errDefaultExchange
 	}
-	b := &Binding{source: v.exchanges[spec.Source]}
+	b := Binding{source: v.exchanges[spec.Source]}
 	if b.source == nil {
 		return nil, notFound(v.exchangeResource(spec.Source))
 	}
-	if x := v.exchanges[spec.Destination]; spec.ToExchange && x != nil {
-		b.destination = &x.endpoint
-	} else if q := v.queues[spec.Destination]; !spec.ToExchange && q != nil {
+	if spec.ToExchange {
+		if x := v.exchanges[spec.Destination]; x != nil {
+			b.destination = &x.endpoint
+		}
+	} else if q := v.queues[spec.Destination]; q != nil {
 		b.destination = &q.endpoint
-	} else {
+	}
+	if b.destination == nil {
 		return nil, notFound(spec.destination(v))
 	}
 	b.routingKey, b.arguments = spec.RoutingKey, string(spec.Arguments.Sorted())
-	if existing := b.source.outgoing[b.bindingKey]; existing != nil {
+	b.keyHash = b.hash()
+	if existing := b.source.outgoing.find(&b); existing != nil {
 		return existing, nil
 	}
-	return b, nil
+	return new(b), nil
 }
-
-func (b *Binding) attached() bool { return b.source.outgoing[b.bindingKey] == b }
 
 func (b *Binding) durable() bool { return b.source.durable && b.destination.durable }
 
@@ -123,7 +129,7 @@ func (c *Change) Bind(v *VHost, spec BindingSpec) error {
 	if err != nil {
 		return err
 	}
-	if c.durable = c.durable || b.durable(); b.attached() {
+	if c.durable = c.durable || b.durable(); b.attached {
 		return nil
 	}
 	if len(spec.RoutingKey) > MaxNameBytes {
@@ -135,7 +141,7 @@ func (c *Change) Bind(v *VHost, spec BindingSpec) error {
 	b.attach()
 	c.undo = append(c.undo, b.detach)
 	if b.durable() {
-		c.save(&b.ref, record(nil).withText("vhost", v.name).withText("source", spec.Source).
+		c.save(&b.ref, newRecord().withText("vhost", v.name).withText("source", spec.Source).
 			withText("destination", spec.Destination).withFlag("to_exchange", spec.ToExchange).
 			withText("key", spec.RoutingKey).withTable("arguments", proto.Table(b.arguments)).as(definesBinding))
 	}
@@ -150,28 +156,41 @@ func (b *Broker) loadBinding(r record, ref store.Ref) {
 		b.stale = append(b.stale, ref)
 		return
 	}
-	if b.supersede(&binding.ref, ref); !binding.attached() {
+	if b.supersede(&binding.ref, ref); !binding.attached {
 		binding.attach()
 	}
 }
 
-// removeBinding also deletes an auto-delete exchange that it leaves without bindings.
+// removeBinding takes an attached binding. It also deletes an auto-delete exchange that it leaves without bindings.
 func (c *Change) removeBinding(b *Binding) {
-	if !b.attached() {
-		return
-	}
 	b.detach()
 	c.undo = append(c.undo, b.attach)
 	c.forget(&b.ref)
-	if b.source.spec.AutoDelete && len(b.source.outgoing) == 0 {
+	if b.source.spec.AutoDelete && b.source.outgoing.count == 0 {
 		c.deleteExchange(b.source)
 	}
 }
 
-func (c *Change) unbindAll(e *endpoint) {
-	for _, b := range slices.Clone(e.incoming) {
-		c.removeBinding(b)
+func (c *Change) unbindIncoming(e *endpoint) {
+	for len(e.incoming) > 0 {
+		c.removeBinding(e.incoming[len(e.incoming)-1])
 	}
+}
+
+// unbindOutgoing replaces the matcher, which costs far less than emptying it.
+func (c *Change) unbindOutgoing(x *Exchange) {
+	bindings := x.outgoing.list()
+	for _, b := range bindings {
+		b.leaveDestination()
+		c.forget(&b.ref)
+	}
+	c.undo = append(c.undo, func() {
+		for _, b := range bindings {
+			b.joinDestination()
+		}
+	})
+	set(c, &x.outgoing, bindingSet{})
+	set(c, &x.matcher, x.newMatcher())
 }
 
 func specs(bindings []*Binding) []BindingSpec {
@@ -190,5 +209,5 @@ func (e *endpoint) Incoming() []BindingSpec {
 
 // Outgoing returns the bindings whose source is the exchange, in no order.
 func (x *Exchange) Outgoing() []BindingSpec {
-	return specs(read(x.vhost.broker, func() []*Binding { return values(x.outgoing) }))
+	return specs(read(x.vhost.broker, x.outgoing.list))
 }

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"errors"
+	"slices"
 	"testing"
 
 	"github.com/leveretmq/leveret/disk/disktest"
@@ -24,4 +26,61 @@ func TestFanoutReachesAQueueOnceWhileAnyOfItsBindingsIsLeft(t *testing.T) {
 			t.Errorf("after step %d it is reached %d times, want %d", i, got, step.reached)
 		}
 	}
+}
+
+func TestBindingsWhoseHashesCollideStayApart(t *testing.T) {
+	for _, order := range []string{"abc", "bca", "cab"} {
+		var set bindingSet
+		keyed := func(key rune) *Binding { return &Binding{bindingKey: bindingKey{routingKey: string(key)}} }
+		for _, key := range "abc" {
+			set.add(keyed(key))
+		}
+		for i, key := range order {
+			set.remove(set.find(keyed(key)))
+			for j, other := range order {
+				if found := set.find(keyed(other)) != nil; found != (j > i) || len(set.list()) != len(order)-1-i {
+					t.Fatalf("without %s: %c found %t, of %d", order[:i+1], other, found, len(set.list()))
+				}
+			}
+		}
+	}
+}
+
+func TestDeletedExchangeTakesItsBindingsUnlessTheChangeFails(t *testing.T) {
+	dir, options := disktest.New(1), store.Options{SegmentBytes: 256 << 10}
+	f := openFixture(t, dir, options)
+	f.declare("q", nil)
+	_, err := f.client.DeclareExchange(ExchangeSpec{Name: "x", Type: "topic", Durable: true, AutoDelete: true})
+	f.must(err)
+	for _, spec := range []BindingSpec{
+		{Source: "x", Destination: "q", RoutingKey: "a.*"}, {Source: "amq.direct", Destination: "q"}, {Source: "x", Destination: "q", RoutingKey: "b"},
+		{Source: "x", Destination: "x", ToExchange: true}, {Source: "amq.fanout", Destination: "x", ToExchange: true},
+	} {
+		f.must(f.client.Bind(spec))
+	}
+	check := func(when string, reached []string, toQueue, fromFanout int) {
+		t.Helper()
+		v := f.client.vhost
+		got, err := f.client.TestRoute("amq.fanout", "a.b", nil)
+		f.must(err)
+		if in, out := v.Queue("q").Incoming(), v.Exchange("amq.fanout").Outgoing(); !slices.Equal(got, reached) || len(in) != toQueue || len(out) != fromFanout {
+			t.Errorf("%s a message reaches %v, and the bindings are %v and %v", when, got, in, out)
+		}
+	}
+
+	failure := errors.New("a later step failed")
+	if err := f.client.batch.change(func(c *Change) error {
+		c.deleteExchange(f.client.vhost.exchanges["x"])
+		return failure
+	}); !errors.Is(err, failure) {
+		t.Fatalf("got %v", err)
+	}
+	check("after the failure", []string{"q"}, 3, 1)
+	f.must(f.client.Unbind(BindingSpec{Source: "x", Destination: "q", RoutingKey: "b"}))
+	check("after an unbind", []string{"q"}, 2, 1)
+	f.must(f.client.DeleteExchange("x", false))
+	check("after the deletion", nil, 1, 0)
+	f.close()
+	f.open(dir, options)
+	check("after a restart", nil, 1, 0)
 }

@@ -58,6 +58,7 @@ type Broker struct {
 	users     map[string]*account
 	globals   parameters
 	definedAt store.Position // every definition is on disk once the log is synced this far
+	change    Change         // the one being made
 	seeded    store.Ref
 	stale     []store.Ref // loaded definitions that are to be removed at the start
 

@@ -7,7 +7,8 @@ import (
 )
 
 // Change is an all-or-nothing change to the definitions. It is made in memory under the topology
-// lock, written as one batch, and undone if any step or the write fails.
+// lock, written as one batch, and undone if any step or the write fails. It is valid only during
+// the call that it is passed to.
 type Change struct {
 	broker *Broker
 	batch  *batch
@@ -47,7 +48,9 @@ func (b *batch) change(edit func(*Change) error) error {
 	b.broker.topology.Lock()
 	defer b.broker.topology.Unlock()
 
-	c := &Change{broker: b.broker, batch: b}
+	c := &b.broker.change
+	c.broker, c.batch = b.broker, b
+	defer c.reset()
 	err := edit(c)
 	if err == nil {
 		err = c.write()
@@ -67,10 +70,24 @@ func (b *batch) change(edit func(*Change) error) error {
 	return nil
 }
 
+// reset keeps the buffers of a small change. Beside a million bindings, garbage is what costs most.
+func (c *Change) reset() {
+	const maxKept = 64
+	if max(cap(c.records), cap(c.removed), cap(c.undo), cap(c.after)) > maxKept {
+		*c = Change{}
+		return
+	}
+	clear(c.saved)
+	*c = Change{saved: c.saved, records: emptied(c.records), owners: emptied(c.owners), removed: c.removed[:0], undo: emptied(c.undo), after: emptied(c.after)}
+}
+
+func emptied[T any](list []T) []T { return slices.Delete(list, 0, len(list)) }
+
 func (c *Change) write() error {
 	if len(c.records) == 0 && len(c.removed) == 0 {
 		return nil
 	}
+	slices.Sort(c.removed) // neighbours are logged as one range
 	refs, end, err := c.batch.writer.Define(c.records, c.removed)
 	if err != nil {
 		return storeError(err)

@@ -78,7 +78,7 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 		switch x := c.vhost.exchanges[r.name]; {
 		case x == nil:
 			change.durable = true // someone else's deletion may not be on disk yet
-		case ifUnused && len(x.outgoing) > 0:
+		case ifUnused && x.outgoing.count > 0:
 			return proto.Errorf(proto.PreconditionFailed, "%s in use", r)
 		default:
 			change.deleteExchange(x)
@@ -261,7 +261,7 @@ func (c *Client) Bind(spec BindingSpec) error {
 func (c *Client) Unbind(spec BindingSpec) error {
 	return c.changeBinding(spec, func(change *Change, spec BindingSpec) error {
 		b, missing := c.vhost.resolve(spec)
-		if change.durable = missing == nil && b.durable(); missing == nil && b.attached() {
+		if change.durable = missing == nil && b.durable(); missing == nil && b.attached {
 			change.removeBinding(b)
 			return c.checkDestination(spec)
 		}

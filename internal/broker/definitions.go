@@ -87,7 +87,7 @@ func (c *Change) seed() error {
 	if b.seeded != 0 {
 		return nil
 	}
-	c.save(&b.seeded, record(nil).as(definesSeeded))
+	c.save(&b.seeded, newRecord().as(definesSeeded))
 	// If there are users the mark was lost to damage, and a known password must not come back.
 	if len(b.users) > 0 || b.options.Seed == nil {
 		return nil

@@ -26,7 +26,7 @@ type Exchange struct {
 	spec ExchangeSpec
 	ref  store.Ref
 
-	outgoing map[bindingKey]*Binding
+	outgoing bindingSet
 	matcher  matcher
 	held     *Queue // of a delayed exchange: the messages that are not yet due
 
@@ -38,12 +38,14 @@ type Exchange struct {
 }
 
 func newExchange(v *VHost, spec ExchangeSpec) *Exchange {
-	x := &Exchange{spec: spec, outgoing: make(map[bindingKey]*Binding)}
+	x := &Exchange{spec: spec}
 	x.endpoint = endpoint{vhost: v, name: spec.Name, durable: spec.Durable, exchange: x}
-	x.matcher = exchangeTypes[spec.routesBy()](x)
+	x.matcher = x.newMatcher()
 	x.configure()
 	return x
 }
+
+func (x *Exchange) newMatcher() matcher { return exchangeTypes[x.spec.routesBy()](x) }
 
 // routesBy returns the type whose rules the exchange follows.
 func (s *ExchangeSpec) routesBy() string {
@@ -65,7 +67,7 @@ func (x *Exchange) configure() {
 }
 
 func (x *Exchange) record() []byte {
-	var r record
+	r := newRecord()
 	if x.held != nil {
 		r = r.with("id", proto.Int64(int64(x.held.stored.ID())))
 	}
@@ -144,10 +146,8 @@ func (c *Change) deleteExchange(x *Exchange) {
 	}
 	remove(c, x.vhost.exchanges, x.name)
 	c.forget(&x.ref)
-	for _, binding := range x.outgoing {
-		c.removeBinding(binding)
-	}
-	c.unbindAll(&x.endpoint)
+	c.unbindOutgoing(x)
+	c.unbindIncoming(&x.endpoint)
 	if x.held != nil {
 		c.dropMessages(x.held)
 	}

@@ -51,7 +51,7 @@ func Inspect(dir disk.Dir, logger *slog.Logger, progress func(done, total int64)
 	report = &Report{Users: len(b.users), VHosts: len(b.vhosts), LogBytes: stats.LogBytes, Clean: b.store.Recovery().Clean, Damage: stats.DamageReports}
 	for _, v := range b.vhosts {
 		for _, x := range v.exchanges {
-			if report.Bindings += len(x.outgoing); x.ref != 0 {
+			if report.Bindings += x.outgoing.count; x.ref != 0 {
 				report.Exchanges++
 			}
 		}

@@ -100,15 +100,17 @@ var headerModes = map[string]struct{ all, withX bool }{
 	"all": {true, false}, "any": {false, false}, "all-with-x": {true, true}, "any-with-x": {false, true},
 }
 
-func matchMode(b *Binding) proto.Value {
-	if mode, given := proto.Table(b.arguments).Get("x-match"); given {
+var defaultMatchMode = proto.String("all")
+
+func matchMode(arguments proto.Table) proto.Value {
+	if mode, given := arguments.Get("x-match"); given {
 		return mode
 	}
-	return proto.String("all")
+	return defaultMatchMode
 }
 
 func (*headersMatcher) validate(b *Binding) error {
-	mode := matchMode(b)
+	mode := matchMode(proto.Table(b.arguments))
 	if mode.Kind != proto.KindString {
 		return proto.Errorf(proto.PreconditionFailed, "Invalid x-match field type %s (value %s); expected longstr", mode.Kind, formatTerm(mode))
 	}
@@ -120,12 +122,13 @@ func (*headersMatcher) validate(b *Binding) error {
 }
 
 func (m *headersMatcher) bind(b *Binding) {
-	mode := headerModes[string(matchMode(b).Data)]
-	var conditions []router.Condition
-	for name, value := range proto.Table(b.arguments).All() {
+	arguments := proto.Table(b.arguments)
+	mode := headerModes[string(matchMode(arguments).Data)]
+	conditions, canonical := make([]router.Condition, 0, 4), make([]byte, 0, 64)
+	for name, value := range arguments.All() {
 		if string(name) != "x-match" && (mode.withX || !bytes.HasPrefix(name, []byte("x-"))) {
 			conditions = append(conditions, router.Condition{
-				Name: string(name), Value: string(appendCanonical(nil, value)), AnyValue: value.Kind == proto.KindVoid,
+				Name: string(name), Value: string(appendCanonical(canonical, value)), AnyValue: value.Kind == proto.KindVoid,
 			})
 		}
 	}

@@ -66,7 +66,7 @@ func (c *Change) PutParameter(v *VHost, parameter Parameter) (created bool, err 
 	if err := p.compile(); err != nil {
 		return false, proto.Errorf(proto.PreconditionFailed, "%v", err)
 	}
-	r := record(nil).withText("component", p.Component).withText("name", p.Name).withText("owner", p.Owner).withJSON(p.Value)
+	r := newRecord().withText("component", p.Component).withText("name", p.Name).withText("owner", p.Owner).withJSON(p.Value)
 	if v != nil {
 		r = r.withText("vhost", v.name)
 	}

@@ -88,7 +88,7 @@ func (q *Queue) lane(priority uint8) uint8 {
 }
 
 func (q *Queue) record() []byte {
-	return record(nil).withText("vhost", q.vhost.name).withText("name", q.name).with("id", proto.Int64(int64(q.stored.ID()))).
+	return newRecord().withText("vhost", q.vhost.name).withText("name", q.name).with("id", proto.Int64(int64(q.stored.ID()))).
 		withFlag("auto_delete", q.autoDelete).withTable("arguments", q.arguments).as(definesQueue)
 }
 
@@ -192,7 +192,7 @@ func (c *Change) deleteQueue(q *Queue) {
 		remove(c, q.owner.exclusive, q)
 	}
 	c.forget(&q.ref)
-	c.unbindAll(&q.endpoint)
+	c.unbindIncoming(&q.endpoint)
 	c.dropMessages(q)
 }
 

@@ -3,12 +3,16 @@ package broker
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 
 	"github.com/leveretmq/leveret/proto"
 )
 
 // record is a table whose absent fields have their zero value: a stored definition, arguments or headers.
 type record proto.Table
+
+// newRecord has room for most definitions. It is inlined, so that room is on the caller's stack.
+func newRecord() record { return make(record, 0, 256) }
 
 func (r record) with(name string, v proto.Value) record {
 	return record(proto.Table(r).Append(name, v))
@@ -36,7 +40,7 @@ func (r record) withJSON(value any) record {
 	return r.with("json", proto.Bytes(data))
 }
 
-func (r record) as(kind byte) []byte { return append([]byte{kind}, r...) }
+func (r record) as(kind byte) []byte { return slices.Concat([]byte{kind}, r) }
 
 func (r record) get(name string) proto.Value {
 	v, _ := proto.Table(r).Get(name)

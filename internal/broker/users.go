@@ -62,7 +62,7 @@ func (c *Change) PutUser(user *auth.User) error {
 
 func (c *Change) saveUser(a *account, user *auth.User) {
 	set(c, &a.user, user)
-	c.save(&a.ref, record(nil).withJSON(user).as(definesUser))
+	c.save(&a.ref, newRecord().withJSON(user).as(definesUser))
 }
 
 // DeleteUser removes a user and closes their connections. It reports whether there was one.

@@ -61,7 +61,7 @@ func newVHost(b *Broker, name string) *VHost {
 }
 
 func (v *VHost) record() []byte {
-	return record(nil).withText("name", v.name).withJSON(v.metadata).as(definesVHost)
+	return newRecord().withText("name", v.name).withJSON(v.metadata).as(definesVHost)
 }
 
 // VHost returns a vhost as the change has left it so far, or nil.
