@@ -214,28 +214,48 @@ func TestMeasureConnections(t *testing.T) {
 	measureEach(t, b, before, count, 8<<10)
 }
 
+// cpuTime returns what the broker's process has used so far.
+func cpuTime(t *testing.T, b *brokertest.Broker) time.Duration {
+	const processClock = 2 // as clock_getcpuclockid(3) makes it
+	var used unix.Timespec
+	must(t, unix.ClockGettime(int32(^b.Pid<<3|processClock), &used))
+	return time.Duration(used.Nano()).Round(10 * time.Millisecond)
+}
+
 func TestMeasureBindings(t *testing.T) {
 	const count, queues, limit = 1_000_000, 1000, 2 << 10
-	for _, exchange := range []string{"amq.direct", "amq.topic"} {
-		t.Run(exchange, func(t *testing.T) {
+	for _, kind := range []string{"direct", "topic", "headers", "fanout"} {
+		t.Run(kind, func(t *testing.T) {
 			b := brokertest.Start(t)
 			w, before := connect(t, b), footprint.Of(t, b)
+			call[*proto.ExchangeDeclareOk](w, &proto.ExchangeDeclare{Exchange: "x", Type: kind, Durable: true})
 			w.define(queues, func(i int) proto.Method {
 				return &proto.QueueDeclare{Queue: fmt.Sprint(i), Durable: true, NoWait: true}
 			})
-			key := func(i int) string { return fmt.Sprintf("tenant%d.device%d.*", i%queues, i) }
-			timed(t, "binding", func() {
-				w.define(count, func(i int) proto.Method {
-					return &proto.QueueBind{Queue: fmt.Sprint(i % queues), Exchange: exchange, RoutingKey: key(i), NoWait: true}
-				})
-			})
+			binding := func(i int) *proto.QueueBind {
+				bind := &proto.QueueBind{Queue: fmt.Sprint(i % queues), Exchange: "x", NoWait: true}
+				if kind == "headers" {
+					bind.Arguments = proto.Table{}.Append("tenant", proto.String(bind.Queue)).Append("device", proto.Int64(int64(i)))
+				} else {
+					bind.RoutingKey = fmt.Sprintf("tenant%d.device%d.*", i%queues, i)
+				}
+				return bind
+			}
+			timed(t, "binding", func() { w.define(count, func(i int) proto.Method { return binding(i) }) })
+			t.Logf("its CPU time: %v", cpuTime(t, b))
 			measureEach(t, b, before, count, limit)
 			b.Kill()
 			timed(t, "start after kill -9", b.Restart)
+			t.Logf("its CPU time: %v", cpuTime(t, b))
+
 			w = connect(t, b)
-			if w.write(message(exchange, key(count-1), nil)); w.ready(fmt.Sprint(queues-1)) != 1 {
+			last := binding(count - 1)
+			frames := (&proto.BasicPublish{Exchange: []byte("x"), RoutingKey: []byte(last.RoutingKey)}).Append(nil, 1)
+			properties := proto.PropertyFields{Flags: proto.FlagHeaders, Headers: last.Arguments}
+			if w.write(proto.AppendContent(frames, 1, properties.Append(nil), nil, proto.MinFrameBytes)); w.ready(last.Queue) != 1 {
 				t.Error("the last binding does not route")
 			}
+			timed(t, "deleting the exchange", func() { call[*proto.ExchangeDeleteOk](w, &proto.ExchangeDelete{Exchange: "x"}) })
 		})
 	}
 }
