@@ -50,13 +50,14 @@ func Start(t testing.TB, args ...string) *Broker {
 func StartIn(t testing.TB, dir string, args ...string) *Broker {
 	t.Helper()
 	b := &Broker{
-		AMQPAddr: "127.0.0.1:0",
-		HTTPAddr: "127.0.0.1:0",
+		AMQPAddr: reserveAddress(t),
+		HTTPAddr: reserveAddress(t),
 		Dir:      dir,
 		t:        t,
 		args:     args,
 		logPath:  filepath.Join(t.TempDir(), "leveret.log"),
 	}
+	b.URL, b.HTTPURL = "amqp://guest:guest@"+b.AMQPAddr+"/", "http://"+b.HTTPAddr
 	binary := Build(t, "cmd/leveret")
 	t.Cleanup(b.finish)
 	b.start(binary)
@@ -138,20 +139,6 @@ func (b *Broker) start(binary string) {
 		_ = cmd.Wait() // end reads the outcome from ProcessState
 	}()
 	b.cmd, b.exited, b.Pid = cmd, exited, cmd.Process.Pid
-	b.AMQPAddr, b.HTTPAddr = b.announced(banner, "AMQP"), b.announced(banner, "HTTP")
-	b.URL, b.HTTPURL = "amqp://guest:guest@"+b.AMQPAddr+"/", "http://"+b.HTTPAddr
-}
-
-// announced returns the first address that the banner gives for a protocol.
-func (b *Broker) announced(banner []string, protocol string) string {
-	b.t.Helper()
-	for _, line := range banner {
-		if addr, ok := strings.CutPrefix(line, protocol+" listening on "); ok {
-			return addr
-		}
-	}
-	b.t.Fatalf("broker announced no %s address in %q", protocol, banner)
-	return ""
 }
 
 func (b *Broker) end(signal syscall.Signal) *os.ProcessState {
