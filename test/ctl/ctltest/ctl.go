@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,9 +37,7 @@ type Result struct {
 // Command prepares a command line.
 func (c Ctl) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := brokertest.Command(ctx, brokertest.Build(c.t, "cmd/leveretctl"), args...)
-	inherited := slices.DeleteFunc(cmd.Environ(), func(v string) bool { return strings.HasPrefix(v, "LEVERET_") })
-	// The race detector would otherwise pause for a second at each exit.
-	cmd.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, c.env)
+	cmd.Env = append(cmd.Env, c.env...)
 	cmd.Stdin, cmd.Dir = strings.NewReader(c.Stdin), c.Dir
 	return cmd
 }
