@@ -54,6 +54,7 @@ func (s *shovel) relay(ctx context.Context) error {
 			resend = nil
 			w.rewind()
 		case <-drained:
+			s.logger.Warn("the destination did not confirm in time, so messages may arrive twice", "messages", len(w.flight))
 			return s.sourceFailure()
 		}
 	}

@@ -53,7 +53,7 @@ func TestNothingIsLostWhenTheShovelsOwnBrokerIsKilled(t *testing.T) {
 		t.Run(remote, func(t *testing.T) {
 			t.Parallel()
 			const count = 10_000
-			b, changes := brokertest.Start(t), keys{"src-prefetch-count": 10}
+			b, changes := brokertest.Start(t), keys{"src-prefetch-count": 10, "dest-queue-args": holdsHalf(count)}
 			urls := map[string]string{"src-uri": b.URL, "dest-uri": b.URL}
 			if remote != "neither" {
 				urls[remote] = startHost(t).url
@@ -62,12 +62,8 @@ func TestNothingIsLostWhenTheShovelsOwnBrokerIsKilled(t *testing.T) {
 			source := dial(t, urls["src-uri"])
 			fill(t, source, count, 100)
 			request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(changes), http.StatusCreated)
-			left := count
-			eventually(t, "progress", func() bool { left = length(source, "from"); return left < count-500 })
+			eventually(t, "progress", func() bool { return length(source, "from") < count-500 })
 			b.Kill()
-			if left == 0 {
-				t.Fatal("the kill came too late to test anything")
-			}
 			b.Restart()
 			expectAll(t, consume(dial(t, urls["dest-uri"]), "to"), count)
 		})

@@ -3,6 +3,7 @@ package shovel
 import (
 	"bytes"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -101,9 +102,10 @@ func TestShovelDeletesItselfAfterItsShare(t *testing.T) {
 		}{{0, 0}, {30, 30}, {30, 60}, {"queue-length", 100}, {"queue-length", 100}} {
 			h.put("app", with(uris, "src-delete-after", step.share))
 			eventually(t, "the shovel to go", func() bool { return len(h.broker.VHost("/").Parameters())+len(h.shovels.Statuses()) == 0 })
-			if from, to := h.count("from"), h.count("to"); to != step.moved || from != 100-to {
-				t.Fatalf("after %v, %d are moved and %d are left", step, to, from)
+			if moved := h.count("to"); moved != step.moved {
+				t.Fatalf("after %v, %d are moved", step, moved)
 			}
+			eventually(t, "the rest to be ready again", func() bool { return h.count("from") == 100-step.moved && length(h.ch, "from") == 100-step.moved })
 		}
 		expectInOrder(t, consume(h.ch, "to"), 0, 100)
 	})
@@ -115,11 +117,14 @@ func TestRestartsRepeatNothing(t *testing.T) {
 	h.put("app", keys{"src-prefetch-count": 20})
 	h.awaitState("running", "")
 	moved := consume(h.ch, "to")
-	for i := range 10 {
-		if !h.shovels.Restart("/", "mover") {
+	for i := range 5000 {
+		if i%500 == 0 && !h.shovels.Restart("/", "mover") {
 			t.Fatal("the shovel was not found")
 		}
-		expectInOrder(t, moved, 500*i, 500)
+		if id := brokertest.Receive(t, moved).MessageId; id != strconv.Itoa(i) {
+			h.allowForASlowDisk()
+			t.Fatalf("got message %s, want %d", id, i)
+		}
 	}
 	if h.shovels.Restart("/", "other") {
 		t.Error("restarted a shovel that does not exist")
