@@ -3,7 +3,6 @@ package migrate_test
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"os"
 	"strconv"
@@ -20,6 +19,9 @@ import (
 
 // window is the most messages that a kill may repeat.
 const window = 1000
+
+// bodyPrefix starts the body of each numbered message.
+const bodyPrefix = "message "
 
 var (
 	must     = ctltest.Must
@@ -56,26 +58,6 @@ func (s site) migration(flags ...string) []string {
 	return append([]string{"migrate", "--from", s.httpURL, "--messages"}, flags...)
 }
 
-// signalOnceMoving starts a migration, and signals it when a queue at the destination has its first messages.
-func (s site) signalOnceMoving(from site, vhost, queue string, signal os.Signal) {
-	s.t.Helper()
-	cmd := s.Command(s.t.Context(), from.migration()...)
-	must(s.t, cmd.Start())
-	for deadline := time.Now().Add(5 * brokertest.Patience); ; {
-		listing := "\n" + s.Try("-s", "list_queues", "-p", vhost).Stdout
-		if strings.Contains(listing, "\n"+queue+"\t") && !strings.Contains(listing, "\n"+queue+"\t0\n") {
-			break
-		}
-		if time.Now().After(deadline) {
-			s.t.Fatalf("nothing reached %s", queue)
-		}
-	}
-	must(s.t, cmd.Process.Signal(signal))
-	if cmd.Wait() == nil {
-		s.t.Fatal("the migration finished before the signal")
-	}
-}
-
 func (s site) checkNoTemporaries(vhosts ...string) {
 	s.t.Helper()
 	listings := s.Run("list_users")
@@ -94,7 +76,7 @@ func numbered(n int, user string) amqp.Publishing {
 		ContentType: "text/plain", ContentEncoding: "identity", DeliveryMode: amqp.Persistent, Priority: 3,
 		CorrelationId: "c", ReplyTo: "r", Expiration: "86400000", MessageId: strconv.Itoa(n),
 		Timestamp: time.Unix(1700000000, 0), Type: "t", UserId: user, AppId: "a",
-		Body: fmt.Appendf(nil, "message %d", n),
+		Body: []byte(bodyPrefix + strconv.Itoa(n)),
 	}
 }
 
@@ -195,7 +177,7 @@ func checkKilledMigration(t *testing.T, from site, perQueue int) {
 	}
 
 	to := startLeveret(t)
-	to.signalOnceMoving(from, billing, "quorum", os.Kill)
+	to.signalAfter(perQueue*3/2, from, os.Kill)
 	contains(t, to.Run("list_users"), "leveret-migrate-")
 	began := time.Now()
 	t.Log(to.Run(from.migration()...), time.Since(began))

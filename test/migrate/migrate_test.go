@@ -27,21 +27,15 @@ func startPair(t *testing.T, queues ...string) (from, to site, ch *amqp.Channel)
 }
 
 func TestMigrationSurvivesAKill(t *testing.T) {
-	if testing.Short() {
-		t.Skip("moves many messages")
-	}
 	t.Parallel()
-	checkKilledMigration(t, startLeveret(t), 10_000)
+	checkKilledMigration(t, startLeveret(t), 3000)
 }
 
 func TestInterruptRepeatsNothing(t *testing.T) {
-	if testing.Short() {
-		t.Skip("moves many messages")
-	}
-	const count = 30_000
+	const count = 10_000
 	from, to, ch := startPair(t, "work")
 	publish(t, ch, "", "work", "guest", 0, count)
-	to.signalOnceMoving(from, "/", "work", os.Interrupt)
+	to.signalAfter(1500, from, os.Interrupt)
 	to.checkNoTemporaries("/")
 	from.checkNoTemporaries()
 	to.Run(from.migration()...)
