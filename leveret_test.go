@@ -58,7 +58,8 @@ func expectNothingLeft(t *testing.T, use func()) {
 	use()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
 		after := measure(t)
-		after.goroutines = max(after.goroutines, before.goroutines) // an earlier test's may have ended since
+		// An earlier test's clients may have ended since.
+		after.goroutines, after.descriptors = max(after.goroutines, before.goroutines), max(after.descriptors, before.descriptors)
 		if after == before {
 			return
 		}

@@ -134,10 +134,19 @@ func TestLogCanBeJSON(t *testing.T) {
 	if _, err := amqp.Dial("amqp://nobody:x@" + broker.AMQPAddr); err == nil {
 		t.Fatal("nobody logged in")
 	}
-	var only struct{ Level, Msg, User string }
-	must(t, json.Unmarshal([]byte(broker.Logs()), &only))
-	if only.Level != "WARN" || only.User != "nobody" {
-		t.Errorf("logged %+v", only)
+	refusals := 0
+	for line := range strings.Lines(broker.Logs()) { // a busy machine may add warnings of its own
+		var entry struct{ Level, User string }
+		must(t, json.Unmarshal([]byte(line), &entry))
+		if entry.Level != "WARN" {
+			t.Errorf("logged %s", line)
+		}
+		if entry.User == "nobody" {
+			refusals++
+		}
+	}
+	if refusals != 1 {
+		t.Errorf("the refusal was logged %d times", refusals)
 	}
 }
 

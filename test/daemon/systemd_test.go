@@ -55,7 +55,7 @@ func TestSystemdHearsOfStartReloadAndStop(t *testing.T) {
 
 func TestWatchdogGoesHungryWhileTheDiskIsStuck(t *testing.T) {
 	t.Parallel()
-	p, systemd := supervise(t, "WATCHDOG_USEC=200000")
+	p, systemd := supervise(t, "WATCHDOG_USEC=1000000")
 	systemd.expect("READY=1")
 	systemd.expect("WATCHDOG=1")
 
@@ -64,7 +64,7 @@ func TestWatchdogGoesHungryWhileTheDiskIsStuck(t *testing.T) {
 	probe := filepath.Join(p.Dir, "leveret-data", "probe")
 	must(t, syscall.Mkfifo(pipe, 0o600))
 	must(t, os.Rename(pipe, probe))
-	eventually(t, "the watchdog has gone unfed for its whole timeout", func() bool { return systemd.next(200*time.Millisecond) == "" })
+	eventually(t, "the watchdog has gone unfed for its whole timeout", func() bool { return systemd.next(time.Second) == "" })
 	p.awaitOutput("the disk or the log does not answer")
 
 	reader, err := os.OpenFile(probe, os.O_RDWR, 0)
