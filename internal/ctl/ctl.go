@@ -7,19 +7,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
-
-	"github.com/leveretmq/leveret/internal/ctl/management"
 )
-
-var defaultDataDirs = []string{"leveret-data", "/var/lib/leveret"}
 
 // options are the flags of every command.
 type options struct {
@@ -64,18 +58,6 @@ func (h *help) Run(parsed *kong.Context) error {
 	return topic.PrintUsage(false)
 }
 
-// session is what a command runs with.
-type session struct {
-	*options
-	ctx    context.Context
-	api    *management.Client
-	stdin  *os.File
-	stdout *bufio.Writer
-	stderr *os.File
-	// answered is whether the command has printed a result of its own.
-	answered bool
-}
-
 // Main runs one command line and returns the exit status.
 func Main(args []string, stdin, stdout, stderr *os.File) int {
 	var cli commands
@@ -116,58 +98,4 @@ func commandFirst(app *kong.Application, args []string) []string {
 		}
 	}
 	return args
-}
-
-// connect finds the broker. A flag goes before either variable.
-func (s *session) connect() (_ *session, err error) {
-	if s.Timeout < 0 {
-		return nil, failf(exitUsage, "--timeout must not be negative")
-	}
-	if s.URL == "" && s.DataDir == "" {
-		s.URL, s.DataDir = os.Getenv("LEVERET_URL"), os.Getenv("LEVERET_DATA_DIR")
-	}
-	if s.URL != "" {
-		if s.api, err = management.ForURL(s.URL, s.CACert, s.timeout()); err != nil {
-			return nil, &failure{exitUsage, err}
-		}
-		return s, s.checkNode(s.api.Host)
-	}
-	self, _ := os.Hostname() // without one, only localhost is this machine
-	if err := s.checkNode(self); err != nil {
-		return nil, err
-	}
-	dirs := defaultDataDirs
-	if s.DataDir != "" {
-		dirs = []string{s.DataDir}
-	}
-	if s.api, err = management.ForDataDir(dirs, s.timeout()); err != nil {
-		return nil, err
-	}
-	return s, s.api.Trust(s.CACert)
-}
-
-// checkNode keeps a script that is aimed at another machine from changing this one.
-func (s *session) checkNode(brokerHost string) error {
-	_, host, named := strings.Cut(s.Node, "@")
-	short, _, _ := strings.Cut(brokerHost, ".")
-	if named && host != brokerHost && host != short && (host != "localhost" || s.URL != "") {
-		return failf(exitUsage, "node %s is not on %s; reach another machine with --url", s.Node, brokerHost)
-	}
-	return nil
-}
-
-func (s *session) timeout() time.Duration { return time.Duration(s.Timeout * float64(time.Second)) }
-
-// readLine reads one line of standard input, without its ending.
-func (s *session) readLine() (string, error) {
-	line, err := bufio.NewReader(s.stdin).ReadString('\n')
-	if err == io.EOF {
-		err = nil
-	}
-	return strings.TrimRight(line, "\r\n"), err
-}
-
-// inVHost is the flag of the commands that work in one virtual host.
-type inVHost struct {
-	VHost string `name:"vhost" short:"p" help:"The virtual host." default:"/"`
 }

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -99,38 +98,6 @@ func Path(names ...string) string {
 	return path.String()
 }
 
-// Refusal is an answer that is not a success.
-type Refusal struct {
-	Status int
-	Reason string
-}
-
-func (r *Refusal) Error() string { return r.Reason }
-
-// IsNotFound reports whether err says that what was asked for does not exist.
-func IsNotFound(err error) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Status == http.StatusNotFound
-}
-
-// Unreachable is a failure to get any answer.
-type Unreachable struct {
-	Place string
-	Cause error
-}
-
-func (u *Unreachable) Error() string {
-	return fmt.Sprintf("no answer from a broker at %s: %v", u.Place, u.Cause)
-}
-
-func (u *Unreachable) Unwrap() error { return u.Cause }
-
-// TimedOut reports whether the broker was too slow rather than absent.
-func (u *Unreachable) TimedOut() bool {
-	cause, ok := errors.AsType[net.Error](u.Cause)
-	return ok && cause.Timeout()
-}
-
 // Open sends a request and returns the body of a successful answer, which the caller closes.
 // A body of type []byte is sent as it is, and any other that is not nil as JSON.
 func (c *Client) Open(ctx context.Context, method, path string, header http.Header, body any) (_ io.ReadCloser, err error) {
@@ -210,30 +177,4 @@ func (c *Client) Import(ctx context.Context, definitions any) ([]string, error) 
 	var answer struct{ Notes []string }
 	err := c.Do(ctx, http.MethodPost, "/definitions?notes=true", definitions, &answer)
 	return answer.Notes, err
-}
-
-// Overview is what a broker says of itself.
-type Overview struct {
-	Node            string
-	ClusterName     string                  `json:"cluster_name"`
-	ProductName     string                  `json:"product_name"`
-	ProductVersion  string                  `json:"product_version"`
-	RabbitMQVersion string                  `json:"rabbitmq_version"`
-	LeveretVersion  string                  `json:"leveret_version"`
-	ExchangeTypes   []struct{ Name string } `json:"exchange_types"`
-	Totals          map[string]int64        `json:"object_totals"`
-	Listeners       []Listener
-}
-
-// Listener is a port that a node serves.
-type Listener struct {
-	Node, Protocol string
-	Address        string `json:"ip_address"`
-	Port           int
-}
-
-// Overview asks the broker about itself.
-func (c *Client) Overview(ctx context.Context) (overview Overview, err error) {
-	err = c.Get(ctx, "/overview", &overview)
-	return overview, err
 }

@@ -1,0 +1,135 @@
+package ctl
+
+import (
+	"maps"
+
+	"github.com/leveretmq/leveret/internal/ctl/management"
+)
+
+type limitDefinition struct {
+	Definition string `arg:"" help:"A JSON object of limits; a negative one means none."`
+}
+
+func (d *limitDefinition) parse() (limits map[string]int64, err error) {
+	err = parseJSON("definition", d.Definition, &limits)
+	return limits, err
+}
+
+// limitsAt returns the limits of one user or virtual host.
+func (s *session) limitsAt(path string) (map[string]int64, error) {
+	var owners []struct{ Value map[string]int64 }
+	err := s.api.Get(s.ctx, path, &owners)
+	limits := make(map[string]int64)
+	for _, owner := range owners {
+		maps.Copy(limits, owner.Value)
+	}
+	return limits, err
+}
+
+func (s *session) putLimits(path string, limits map[string]int64) error {
+	for name, value := range limits {
+		if err := s.api.Put(s.ctx, path+management.Path(name), object{"value": value}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) clearLimits(path string, keep map[string]int64) error {
+	limits, err := s.limitsAt(path)
+	for name := range limits {
+		if _, kept := keep[name]; !kept && err == nil {
+			err = s.api.Delete(s.ctx, path+management.Path(name))
+		}
+	}
+	return err
+}
+
+func (s *session) printLimits(path, jsonKey string) error {
+	limits, err := s.limitsAt(path)
+	if err != nil {
+		return err
+	}
+	return s.printResult(toJSON(limits), object{jsonKey: toJSON(limits)})
+}
+
+type setVHostLimits struct {
+	inVHost
+	limitDefinition
+}
+
+func (c *setVHostLimits) Run(s *session) error {
+	s.inform(`Setting vhost limits to "%s" for vhost "%s" ...`, c.Definition, c.VHost)
+	limits, err := c.parse()
+	if err != nil {
+		return err
+	}
+	path := management.Path("vhost-limits", c.VHost)
+	if err := s.putLimits(path, limits); err != nil {
+		return noSuchVHost(err, c.VHost)
+	}
+	return noSuchVHost(s.clearLimits(path, limits), c.VHost)
+}
+
+type clearVHostLimits struct{ inVHost }
+
+func (c *clearVHostLimits) Run(s *session) error {
+	s.inform(`Clearing vhost "%s" limits ...`, c.VHost)
+	return noSuchVHost(s.clearLimits(management.Path("vhost-limits", c.VHost), nil), c.VHost)
+}
+
+type listVHostLimits struct {
+	inVHost
+	Global bool `help:"Of all virtual hosts."`
+}
+
+func (c *listVHostLimits) Run(s *session) error {
+	if c.Global {
+		s.inform("Listing limits for all vhosts ...")
+		return s.list(table{defaults: "vhost limits=value", embedsJSON: true}, "/vhost-limits", nil)
+	}
+	s.inform(`Listing limits for vhost "%s" ...`, c.VHost)
+	return noSuchVHost(s.printLimits(management.Path("vhost-limits", c.VHost), "value"), c.VHost)
+}
+
+type setUserLimits struct {
+	forUser
+	limitDefinition
+}
+
+func (c *setUserLimits) Run(s *session) error {
+	s.inform(`Setting user limits to "%s" for user "%s" ...`, c.Definition, c.User)
+	limits, err := c.parse()
+	if err != nil {
+		return err
+	}
+	return noSuchUser(s.putLimits(management.Path("user-limits", c.User), limits), c.User)
+}
+
+type clearUserLimits struct {
+	forUser
+	Limit string `arg:"" enum:"max-connections,max-channels,all" help:"max-connections, max-channels or all."`
+}
+
+func (c *clearUserLimits) Run(s *session) error {
+	if c.Limit == "all" {
+		s.inform(`Clearing all limits for user "%s" ...`, c.User)
+		return noSuchUser(s.clearLimits(management.Path("user-limits", c.User), nil), c.User)
+	}
+	s.inform(`Clearing "%s" limit for user "%s" ...`, c.Limit, c.User)
+	return noSuchUser(s.api.Delete(s.ctx, management.Path("user-limits", c.User, c.Limit)), c.User)
+}
+
+type listUserLimits struct {
+	User   string `help:"Of this user." default:"guest"`
+	Global bool   `help:"Of all users."`
+}
+
+func (c *listUserLimits) Run(s *session) error {
+	if c.Global {
+		s.inform("Listing limits for all users ...")
+		return s.list(table{defaults: "user limits=value", embedsJSON: true}, "/user-limits", nil)
+	}
+	s.inform(`Listing limits for user "%s" ...`, c.User)
+	return noSuchUser(s.printLimits(management.Path("user-limits", c.User), "message"), c.User)
+}
