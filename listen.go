@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"syscall"
@@ -74,4 +75,40 @@ func listenOn(address string) ([]net.Listener, error) {
 		return listeners, nil // the machine has no IPv6
 	}
 	return listeners, err
+}
+
+// accept serves each listener until it is closed.
+func (s *Server) accept(listeners []net.Listener, serve func(net.Listener) error) {
+	for _, l := range listeners {
+		s.accepting.Go(func() {
+			if err := serve(l); err != nil && !errors.Is(err, net.ErrClosed) {
+				s.config.Logger.Error("a listener has failed", "address", l.Addr(), "error", err)
+			}
+		})
+	}
+}
+
+// Addresses returns where a protocol is served, each as host:port.
+func (s *Server) Addresses(protocol Protocol) (addresses []string) {
+	for _, l := range s.listeners[protocol] {
+		addresses = append(addresses, l.Addr().String())
+	}
+	return addresses
+}
+
+// AMQPAddresses returns where AMQP is served without TLS.
+func (s *Server) AMQPAddresses() []string { return s.Addresses(AMQP) }
+
+// HTTPAddresses returns where HTTP is served without TLS.
+func (s *Server) HTTPAddresses() []string { return s.Addresses(HTTP) }
+
+// URL returns the URL of the first AMQP listener, with the first user, password and vhost.
+func (s *Server) URL() string {
+	protocol := AMQP
+	if len(s.listeners[AMQP]) == 0 {
+		protocol = AMQPS
+	}
+	user, password, vhost := s.config.firstLogin()
+	u := url.URL{Scheme: string(protocol), User: url.UserPassword(user, password), Host: s.Addresses(protocol)[0]}
+	return u.String() + "/" + url.PathEscape(vhost)
 }

@@ -36,16 +36,11 @@ func (n damageError) Error() string {
 func (damageError) ExitCode() int { return 2 }
 
 func (c *check) Run() error {
-	// A shared lock on the broker's own file keeps one from starting, and works in a read-only copy.
 	dir := disk.OS(c.Dir)
-	if lock, err := os.Open(dir.Path("lock")); err == nil {
+	switch lock, err := shareLock(dir); {
+	case err == nil:
 		defer lock.Close()
-		if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
-			return fmt.Errorf("data directory %s is in use; stop the broker, or check a snapshot", c.Dir)
-		} else if err != nil {
-			return fmt.Errorf("locking %s: %w", lock.Name(), err)
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 
@@ -69,6 +64,22 @@ func (c *check) Run() error {
 	}
 	_, err = fmt.Println("\nNo damage was found.")
 	return err
+}
+
+// shareLock keeps a broker from starting. Unlike the broker's own lock, it works in a read-only copy.
+func shareLock(dir disk.OS) (*os.File, error) {
+	lock, err := os.Open(dir.Path("lock"))
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); err == nil {
+		return lock, nil
+	}
+	_ = lock.Close()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fmt.Errorf("data directory %s is in use; stop the broker, or check a snapshot", dir)
+	}
+	return nil, fmt.Errorf("locking %s: %w", lock.Name(), err)
 }
 
 func printReport(r *broker.Report) error {

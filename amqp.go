@@ -1,0 +1,36 @@
+package leveret
+
+import (
+	"net"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/session"
+	"github.com/leveretmq/leveret/netpoll"
+)
+
+func (s *Server) serveAMQP() (err error) {
+	c := &s.config
+	s.loops, err = netpoll.NewServer(netpoll.Options{
+		Loops: c.Loops, MaxConnections: c.MaxConnections, LargestWriteBytes: s.broker.MaxMessageBytes(), Logger: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(func() error {
+		select {
+		case <-s.broker.Shutdown():
+		case <-time.After(shutdownGrace):
+		}
+		return s.loops.Close()
+	})
+	options := &session.Options{
+		Broker: s.broker, Logger: c.Logger, Version: Version, Heartbeat: max(c.Heartbeat, 0), ChannelMax: c.ChannelMax,
+		HandshakeTimeout: c.HandshakeTimeout, CertificateUser: certificateUsers[c.TLSLoginFrom],
+	}
+	open := func(conn *netpoll.Conn) netpoll.Handler { return session.New(conn, options) }
+	s.accept(s.listeners[AMQP], func(l net.Listener) error { return s.loops.Serve(l, open) })
+	s.accept(s.listeners[AMQPS], func(l net.Listener) error {
+		return s.loops.ServeTLS(l, following(&s.certificates.amqp), c.HandshakeTimeout, open)
+	})
+	return nil
+}
