@@ -82,18 +82,17 @@ func (s *serve) settleZeros() (err error) {
 	s.Heartbeat, s.DiskReserve = cmp.Or(s.Heartbeat, leveret.Off), cmp.Or(s.DiskReserve, leveret.Off)
 	s.Loops = cmp.Or(s.Loops, runtime.GOMAXPROCS(0))
 	noAMQP := len(s.AMQPListen)+len(s.AMQPSListen)+len(s.Listeners[leveret.AMQP])+len(s.Listeners[leveret.AMQPS]) == 0
-	for problem, found := range map[string]bool{
-		"data-dir must not be empty":                          s.DataDir == "",
-		"amqp-listen and amqps-listen must not both be empty": noAMQP,
-		"max-message-size must not be 0":                      s.MaxMessageSize == 0,
-		"channel-max must not be 0":                           s.ChannelMax == 0,
-		"ack-timeout must not be 0":                           s.AckTimeout == 0,
-		"handshake-timeout must not be 0":                     s.HandshakeTimeout == 0,
-	} {
+	refuse := func(found bool, problem string) {
 		if found {
 			err = errors.Join(err, errors.New(problem))
 		}
 	}
+	refuse(s.DataDir == "", "data-dir must not be empty")
+	refuse(noAMQP, "amqp-listen and amqps-listen must not both be empty")
+	refuse(s.MaxMessageSize == 0, "max-message-size must not be 0")
+	refuse(s.ChannelMax == 0, "channel-max must not be 0")
+	refuse(s.AckTimeout == 0, "ack-timeout must not be 0")
+	refuse(s.HandshakeTimeout == 0, "handshake-timeout must not be 0")
 	return err
 }
 
