@@ -6,8 +6,9 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"fmt"
-	"os"
 	"sync/atomic"
+
+	"github.com/leveretmq/leveret/internal/trust"
 )
 
 // certificates holds the settings for the next handshake.
@@ -32,12 +33,8 @@ func (s *Server) Reload() error {
 	http := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	amqp := http.Clone()
 	if amqp.ClientAuth = clientAuths[c.TLSClientAuth]; amqp.ClientAuth != tls.NoClientCert {
-		pem, err := os.ReadFile(c.TLSClientCA)
-		if err != nil {
+		if amqp.ClientCAs, err = trust.ReadFile(c.TLSClientCA); err != nil {
 			return fmt.Errorf("tls-client-ca: %w", err)
-		}
-		if amqp.ClientCAs = x509.NewCertPool(); !amqp.ClientCAs.AppendCertsFromPEM(pem) {
-			return fmt.Errorf("tls-client-ca: %s holds no PEM certificate", c.TLSClientCA)
 		}
 	}
 	s.certificates.amqp.Store(amqp)

@@ -3,20 +3,19 @@ package shovel
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/trust"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -167,13 +166,11 @@ func (a *address) checkLogin(owner string) error {
 func (a *address) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{ServerName: a.serverName, InsecureSkipVerify: a.unverified}
 	if a.caFile != "" {
-		pem, err := os.ReadFile(a.caFile)
+		authorities, err := trust.ReadFile(a.caFile)
 		if err != nil {
 			return nil, fmt.Errorf("cacertfile: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("cacertfile %s holds no PEM certificate", a.caFile)
-		}
+		config.RootCAs = authorities
 	}
 	if a.certFile != "" {
 		certificate, err := tls.LoadX509KeyPair(a.certFile, a.keyFile)

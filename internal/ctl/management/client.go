@@ -6,16 +6,16 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
+
+	"github.com/leveretmq/leveret/internal/trust"
 )
 
 const maxErrorBytes = 64 << 10
@@ -63,19 +63,11 @@ func ForURL(address, caFile string, timeout time.Duration) (*Client, error) {
 
 // Trust replaces the system's certificate authorities by those in a PEM file, if one is named.
 // It is for use before the first request.
-func (c *Client) Trust(caFile string) error {
-	if caFile == "" {
-		return nil
+func (c *Client) Trust(caFile string) (err error) {
+	if caFile != "" {
+		c.TLS.RootCAs, err = trust.ReadFile(caFile)
 	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return err
-	}
-	c.TLS.RootCAs = x509.NewCertPool()
-	if !c.TLS.RootCAs.AppendCertsFromPEM(pem) {
-		return fmt.Errorf("%s holds no PEM certificate", caFile)
-	}
-	return nil
+	return err
 }
 
 // Patient returns a client without a timeout, for work whose length follows the data.
