@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -110,77 +108,6 @@ func (p *Plan) leave(format string, args ...any) {
 
 func (p *Plan) caution(format string, args ...any) {
 	p.Cautions = append(p.Cautions, fmt.Sprintf(format, args...))
-}
-
-func (p *Plan) reviewServices(from management.Overview) {
-	var nodes, protocols []string
-	for _, l := range from.Listeners {
-		if !slices.Contains(nodes, l.Node) {
-			nodes = append(nodes, l.Node)
-		}
-		name, _, _ := strings.Cut(l.Protocol, "/")
-		served := slices.Contains([]string{"amqp", "http", "https", "clustering"}, name) && !strings.Contains(l.Protocol, "/web-")
-		if !served && !slices.Contains(protocols, l.Protocol) {
-			protocols = append(protocols, l.Protocol)
-		}
-	}
-	if len(nodes) > 1 {
-		p.leave("The source is a cluster of %d nodes. Leveret is one node, and keeps one copy of each queue.", len(nodes))
-	}
-	if len(protocols) > 0 {
-		p.leave("The source also listens for %s. Leveret speaks only AMQP 0-9-1.", strings.Join(protocols, ", "))
-	}
-}
-
-// reviewQueues drops the queues that cannot be read, and warns of those that need care.
-func (p *Plan) reviewQueues() {
-	matching := func(test func(queue) bool) (names []string) {
-		for _, q := range p.queues {
-			if test(q) {
-				names = append(names, q.String())
-			}
-		}
-		return names
-	}
-	exclusive := func(q queue) bool { return q.Exclusive }
-	if names := matching(exclusive); names != nil {
-		p.leave("Exclusive queues belong to their connections, whose clients will declare them again: %s.", some(names))
-	}
-	p.queues = slices.DeleteFunc(p.queues, exclusive)
-	serverNamed := func(q queue) bool { return strings.HasPrefix(q.Name, "amq.") }
-	if names := matching(serverNamed); names != nil {
-		p.leave("Queues that the source named cannot be declared elsewhere, and keep their messages: %s.", some(names))
-	}
-	p.queues = slices.DeleteFunc(p.queues, serverNamed)
-	var waiting int64
-	for _, q := range p.queues {
-		waiting += q.Messages
-	}
-	if !p.movesMessages {
-		if waiting > 0 {
-			p.leave("About %s queued messages stay at the source, unless you add --messages.", humanize.Comma(waiting))
-		}
-		return
-	}
-	p.Messages = waiting
-	if names := matching(func(q queue) bool { return q.Consumers > 0 }); names != nil {
-		p.caution("Consumers at the source will take some of the messages, and what they hold unacknowledged is not moved: %s.", some(names))
-	}
-	if names := matching(queue.isStream); names != nil {
-		p.caution("Streams are copied, not emptied, and their offsets start again at 0: %s.", some(names))
-	}
-	if names := matching(func(q queue) bool { _, limited := q.deliveryLimit(); return limited }); names != nil {
-		p.caution("A kill or a failure counts as one delivery of the messages under way, and the source drops or dead-letters those already at their queue's delivery limit. Ctrl-C does not count: %s.", some(names))
-	}
-}
-
-// some joins the first few names.
-func some(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }
 
 func counted(n int, noun string) string { return english.Plural(n, noun, "") }
