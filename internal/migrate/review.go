@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/ctl/management"
+	"github.com/leveretmq/leveret/internal/shovel"
 )
 
 // reviewDefinitions takes out what would fail the import, and says what will have no effect.
@@ -18,6 +20,11 @@ func (p *Plan) reviewDefinitions(to management.Overview) {
 	p.dropTemporaries()
 	p.dropUnknownExchanges(to)
 	p.dropUnreadablePermissions()
+	p.reviewPolicies()
+	p.reviewParameters()
+}
+
+func (p *Plan) reviewPolicies() {
 	for _, entry := range p.definitions.entries("policies") {
 		value, _ := json.Marshal(entry) // it came from JSON
 		policy, err := broker.ParsePolicy(broker.Parameter{Component: broker.ComponentPolicy, Name: text(entry, "name"), Value: value})
@@ -27,19 +34,38 @@ func (p *Plan) reviewDefinitions(to management.Overview) {
 			p.leave("Policy %s is copied, but these keys mean nothing on one node: %s.", label(entry), strings.Join(keys, ", "))
 		}
 	}
-	known := []string{broker.ComponentPolicy, broker.ComponentOperatorPolicy, broker.ComponentLimits, "shovel"}
+}
+
+func (p *Plan) reviewParameters() {
+	known := []string{broker.ComponentPolicy, broker.ComponentOperatorPolicy, broker.ComponentLimits, shovel.Component}
 	for _, entry := range p.definitions.remove("parameters", func(entry object) bool { return !slices.Contains(known, text(entry, "component")) }) {
 		p.leave("Parameter %s: Leveret has no %s.", label(entry), entry["component"])
 	}
+	for _, entry := range p.definitions.remove("parameters", func(entry object) bool { return p.shovelProblem(entry) != nil }) {
+		p.leave("Shovel %s: %v.", label(entry), p.shovelProblem(entry))
+	}
 	for _, entry := range p.definitions.entries("parameters") {
-		switch value, _ := entry["value"].(object); {
-		case entry["component"] != "shovel":
-		case value["src-protocol"] == "amqp10" || value["dest-protocol"] == "amqp10":
-			p.leave("Shovel %s: Leveret does not speak AMQP 1.0.", label(entry))
-		default:
+		if entry["component"] == shovel.Component {
 			p.caution("Shovel %s starts at the destination at once, and goes on at the source until you delete it there.", label(entry))
 		}
 	}
+}
+
+// shovelProblem says why the destination would refuse a parameter, if it is a shovel.
+func (p *Plan) shovelProblem(entry object) error {
+	if entry["component"] != shovel.Component {
+		return nil
+	}
+	// Old versions of RabbitMQ export a list of pairs, which is left for the destination to judge.
+	keys, ok := entry["value"].(object)
+	if !ok {
+		return nil
+	}
+	if keys["src-protocol"] == "amqp10" || keys["dest-protocol"] == "amqp10" {
+		return errors.New("it needs AMQP 1.0, which Leveret does not speak")
+	}
+	value, _ := json.Marshal(keys) // it came from JSON
+	return shovel.Validate(broker.Parameter{Value: value, Owner: p.destination.api.User})
 }
 
 // dropTemporaries keeps what a killed run left at the source from being copied.

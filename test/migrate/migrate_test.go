@@ -145,7 +145,10 @@ func TestWhatCannotCarryOverIsNamedAndLeftOut(t *testing.T) {
 		"/api/definitions": `{
 			"users":[{"name":"app","password_hash":"","tags":""}],
 			"permissions":[{"user":"app","vhost":"/","configure":"^(?!amq)","write":"","read":""}],
-			"parameters":[{"vhost":"/","component":"federation-upstream","name":"east","value":{}}],
+			"parameters":[{"vhost":"/","component":"federation-upstream","name":"east","value":{}},
+				{"vhost":"/","component":"shovel","name":"anonymous","value":{"src-uri":"amqp://","src-queue":"work","dest-uri":"amqp://broker.invalid"}},
+				{"vhost":"/","component":"shovel","name":"modern","value":{"src-protocol":"amqp10"}},
+				{"vhost":"/","component":"shovel","name":"plain","value":{"src-uri":"amqp://","src-exchange":"amq.topic","dest-uri":"amqp://","dest-queue":"work"}}],
 			"queues":[{"vhost":"/","name":"work","durable":true}],
 			"exchanges":[{"vhost":"/","name":"dice","type":"x-random","durable":true}],
 			"bindings":[{"vhost":"/","source":"dice","destination":"work","destination_type":"queue"}]}`,
@@ -153,7 +156,10 @@ func TestWhatCannotCarryOverIsNamedAndLeftOut(t *testing.T) {
 	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, answers[r.URL.Path]) }))
 	defer source.Close()
 	to := startLeveret(t)
-	contains(t, to.Run("migrate", "--from", source.URL), "cluster of 2 nodes", "mqtt", "x-random", "federation-upstream", "permissions of user 'app'")
-	to.Prints("work\t0\n", "-s", "list_queues")
+	contains(t, to.Run("migrate", "--from", source.URL), "cluster of 2 nodes", "mqtt", "x-random", "federation-upstream", "permissions of user 'app'",
+		"Shovel 'anonymous'", "no default login", "AMQP 1.0", "Shovel 'plain' in vhost '/' starts")
+	to.Await("plain\n", "-s", "shovel_status", "name")
+	to.Run("delete_shovel", "plain")
+	to.Await("work\t0\n", "-s", "list_queues")
 	to.Prints("", "-s", "list_user_permissions", "app")
 }
