@@ -22,6 +22,7 @@ func (s *Server) openBroker() error {
 		return err
 	}
 	isNew := false
+	var refusal error // Open would blame the first user for it
 	s.broker, err = broker.Open(disk.OS(c.DataDir), broker.Options{
 		Store:            store.Options{Logger: c.Logger, DiskReserveBytes: int64(max(c.DiskReserve, 0)), OnSync: s.commits.Observe},
 		MaxMessageBytes:  int(c.MaxMessageSize),
@@ -33,11 +34,12 @@ func (s *Server) openBroker() error {
 				return err
 			}
 			// In the same change, so that a file that is refused leaves the directory new.
-			return importDefinitions(change)
+			refusal = importDefinitions(change)
+			return refusal
 		},
 	})
 	if err != nil {
-		return err
+		return cmp.Or(refusal, err)
 	}
 	s.onClose(s.broker.Close)
 	if isNew {

@@ -37,6 +37,6 @@ func TestDefinitionsAreImportedAtEveryStartInPlaceOfGuest(t *testing.T) {
 func TestRefusedDefinitionsLeaveTheDirectoryNew(t *testing.T) {
 	t.Parallel()
 	dir, file := t.TempDir(), definitionsWith(t, "missing", "orders")
-	prepare(t, nil, "serve", "--data-dir", dir, "--definitions", file).expectExit(false, file, "orders", "missing")
+	prepare(t, nil, "serve", "--data-dir", dir, "--definitions", file).expectExit(false, "error: definitions file "+file, "orders", "missing")
 	dial(t, serve(t, "--data-dir", dir).url())
 }
