@@ -59,9 +59,19 @@ func (c *exportDefinitions) Run(s *session) error {
 		s.printJSON(export)
 		return nil
 	}
-	// An export holds password hashes.
-	if err := os.WriteFile(c.File, append(export, '\n'), 0o600); err != nil {
+	if err := writePrivately(c.File, append(export, '\n')); err != nil {
 		return &failure{exitData, err}
 	}
 	return nil
+}
+
+// writePrivately also keeps others out of a file that exists already: an export holds password hashes and shovels' passwords.
+func writePrivately(path string, data []byte) error {
+	const others = 0o077
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&others != 0 {
+		if err := os.Chmod(path, info.Mode()&^others); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(path, data, 0o600)
 }

@@ -88,9 +88,12 @@ func TestDefinitionsRoundTrip(t *testing.T) {
 	b, ctl := start(t)
 	fill(t, b.Channel(), "orders", nil)
 	file := filepath.Join(t.TempDir(), "definitions.json")
-	ctl.Run("export_definitions", file)
-	if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
-		t.Errorf("the export is %v, %v; want a private file", info, err)
+	for _, kind := range []string{"new", "replaced"} {
+		ctl.Run("export_definitions", file)
+		if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 {
+			t.Errorf("the %s export is %v, %v; want a private file", kind, info, err)
+		}
+		must(t, os.Chmod(file, 0o644))
 	}
 	other := ctltest.Local(t, brokertest.Start(t))
 	other.Run("import_definitions", file)
