@@ -12,7 +12,7 @@ func (c *shovelStatus) Run(s *session) error {
 	s.inform("Listing shovels ...")
 	columns := table{
 		defaults: "vhost name state forwarded reason",
-		others:   "type timestamp src_uri src_queue src_exchange dest_uri dest_queue dest_exchange",
+		others:   "pending remaining type timestamp src_uri src_queue src_exchange dest_uri dest_queue dest_exchange",
 	}
 	return s.list(columns, "/shovels", c.Columns)
 }

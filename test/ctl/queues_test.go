@@ -148,6 +148,7 @@ func TestShovelsAreShownRestartedAndDeleted(t *testing.T) {
 	fill(t, ch, "out", nil)
 	output := ctl.Run("set_parameter", "shovel", "s", `{"src-uri":"amqp://","src-queue":"in","dest-uri":"`+b.URL+`","dest-queue":"out"}`)
 	ctl.Await("/\ts\trunning\t1\t\n", "-s", "shovel_status")
+	ctl.Prints("0\tunlimited\n", "-s", "shovel_status", "pending", "remaining")
 	if output += ctl.Run("list_parameters") + ctl.Run("shovel_status", "dest_uri"); strings.Contains(output, ":guest@") {
 		t.Errorf("the shovel's password shows in %q", output)
 	}
