@@ -3,9 +3,11 @@ package leveret
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -28,8 +30,12 @@ func (s *Server) serveHTTP() error {
 	scrapes := metrics.Handler(metrics.Options{
 		Broker: s.broker, Commits: s.commits, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
 	})
+	dataDir, err := filepath.Abs(c.DataDir) // its reader has another working directory
+	if err != nil {
+		return fmt.Errorf("data-dir: %w", err)
+	}
 	options := admin.Options{
-		Broker: s.broker, Logger: c.Logger, Version: Version, DataDir: c.DataDir, Listeners: s.describeListeners(),
+		Broker: s.broker, Logger: c.Logger, Version: Version, DataDir: dataDir, Listeners: s.describeListeners(),
 		Metrics: scrapes, Console: console.Handler(), Commits: s.commits.Totals, Shovels: s.shovels,
 	}
 	if c.TLSCert != "" {

@@ -3,7 +3,9 @@ package daemon
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -197,4 +199,13 @@ func TestSoftDescriptorLimitIsRaised(t *testing.T) {
 	if !regexp.MustCompile(`Max open files +(999|1000) `).Match(limits) {
 		t.Errorf("the limits are:\n%s", limits)
 	}
+}
+
+func TestDataDirectoryIsReportedInFull(t *testing.T) {
+	t.Parallel()
+	p := serve(t, "--data-dir=here")
+	dir, err := filepath.EvalSymlinks(p.Dir)
+	must(t, err)
+	_, nodes := get(t, http.DefaultClient, "http://guest:guest@"+p.address("HTTP")+"/api/nodes")
+	expectPhrases(t, nodes, filepath.Join(dir, "here"))
 }
