@@ -40,27 +40,28 @@ var messageTable = table{
 
 func (c *browseQueue) Run(s *session) error {
 	s.inform("Browsing %s ...", c)
-	if _, err := messageTable.choose(c.Columns); err != nil {
+	rows, err := s.newSheet(messageTable, c.Columns)
+	if err != nil {
 		return err
 	}
 	messages, err := c.fetch(s)
 	if err != nil {
 		return c.named(err)
 	}
-	switch {
-	case len(c.Columns) > 0:
-	case s.wantsJSON():
+	chosen := len(c.Columns) > 0
+	if !chosen && s.wantsJSON() {
 		s.printJSON(messages)
 		return nil
-	default:
-		for _, message := range messages {
-			body, _ := message["payload"].(string)
-			if start := fmt.Sprintf("%.*s", shownBodyRunes, body); start != body {
-				message["payload"] = start + "..."
-			}
-		}
 	}
-	return s.printTable(messageTable, c.Columns, messages)
+	for _, message := range messages {
+		body, _ := message["payload"].(string)
+		if start := fmt.Sprintf("%.*s", shownBodyRunes, body); !chosen && start != body {
+			message["payload"] = start + "..."
+		}
+		rows.add(message)
+	}
+	s.printSheet(rows)
+	return nil
 }
 
 // fetch follows the cursor, because a filtered page may be short or empty before the queue ends.

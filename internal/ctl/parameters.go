@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/leveretmq/leveret/internal/ctl/management"
 )
@@ -68,12 +67,8 @@ func (c *listParameters) Run(s *session) error {
 	if err := s.checkVHost(c.VHost); err != nil {
 		return err
 	}
-	var rows []object
-	if err := s.api.Get(s.ctx, "/parameters", &rows); err != nil {
-		return err
-	}
-	rows = slices.DeleteFunc(rows, func(row object) bool { return row["vhost"] != c.VHost })
-	return s.printTable(table{defaults: "component name value", embedsJSON: true}, nil, rows)
+	columns := table{defaults: "component name value", embedsJSON: true}
+	return s.listSome(columns, "/parameters", nil, func(row object) bool { return row["vhost"] == c.VHost })
 }
 
 type globalParameter struct {

@@ -1,7 +1,6 @@
 package ctl
 
 import (
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -67,11 +66,24 @@ func (s *session) list(t table, path string, names []string) error {
 	for _, c := range columns {
 		fields = append(fields, c.field[0])
 	}
-	var rows []object
-	if err := s.api.Get(s.ctx, path+"?columns="+url.QueryEscape(strings.Join(fields, ",")), &rows); err != nil {
+	return s.listSome(t, path+"?columns="+url.QueryEscape(strings.Join(fields, ",")), names, func(object) bool { return true })
+}
+
+// listSome prints the objects at a path that admit accepts. It may add fields to them.
+func (s *session) listSome(t table, path string, names []string, admit func(object) bool) error {
+	rows, err := s.newSheet(t, names)
+	if err != nil {
 		return err
 	}
-	return s.printTable(t, names, rows)
+	err = s.api.Each(s.ctx, path, func(row object) {
+		if admit(row) {
+			rows.add(row)
+		}
+	})
+	if err == nil {
+		s.printSheet(rows)
+	}
+	return err
 }
 
 // listIn is list for a path that is missing only if the virtual host is.
@@ -79,44 +91,65 @@ func (s *session) listIn(vhost string, t table, path string, names []string) err
 	return noSuchVHost(s.list(t, path, names), vhost)
 }
 
-func (s *session) printTable(t table, names []string, rows []object) error {
-	columns, err := t.choose(names)
-	if err != nil {
-		return err
-	}
-	if s.wantsJSON() {
-		s.printJSONRows(t, columns, rows)
-		return nil
-	}
-	if len(rows) > 0 && s.TableHeaders && !s.Silent {
-		fmt.Fprintln(s.stdout, strings.Join(namesOf(columns), "\t"))
-	}
-	for _, row := range rows {
-		for i, c := range columns {
-			if i > 0 {
-				s.print("\t")
-			}
-			s.print(printable(cellText(t.cell(c, row))))
-		}
-		s.print("\n")
-	}
-	return nil
+// sheet is the text of a table's rows. It is printed once it is whole, so that a failure prints no
+// part of it, and the time that a pager takes does not count towards the timeout.
+type sheet struct {
+	table
+	columns []column
+	asJSON  bool
+	text    strings.Builder
 }
 
-// printJSONRows keeps rabbitmqctl's layout: an object a line, with its keys in the order of the columns.
-func (s *session) printJSONRows(t table, columns []column, rows []object) {
-	if s.answered = true; len(rows) == 0 {
-		s.printLine("[]")
+func (s *session) newSheet(t table, names []string) (*sheet, error) {
+	columns, err := t.choose(names)
+	return &sheet{table: t, columns: columns, asJSON: s.wantsJSON()}, err
+}
+
+func (h *sheet) add(row object) {
+	if h.asJSON {
+		h.addJSON(row)
 		return
 	}
-	opening := "[\n{"
-	for _, row := range rows {
-		for _, c := range columns {
-			s.print(opening + `"` + c.name + `":` + toJSON(t.cell(c, row)))
-			opening = ","
+	for i, c := range h.columns {
+		if i > 0 {
+			h.write("\t")
 		}
-		s.print("}\n")
-		opening = ",{"
+		h.write(printable(cellText(h.cell(c, row))))
 	}
-	s.printLine("]")
+	h.write("\n")
+}
+
+// addJSON keeps rabbitmqctl's layout: an object a line, with its keys in the order of the columns.
+func (h *sheet) addJSON(row object) {
+	if h.text.Len() > 0 {
+		h.write(",")
+	}
+	opening := `{"`
+	for _, c := range h.columns {
+		h.write(opening, c.name, `":`, toJSON(h.cell(c, row)))
+		opening = `,"`
+	}
+	h.write("}\n")
+}
+
+func (h *sheet) write(parts ...string) {
+	for _, part := range parts {
+		h.text.WriteString(part)
+	}
+}
+
+func (s *session) printSheet(h *sheet) {
+	s.answered = true
+	var opening, closing string
+	switch empty := h.text.Len() == 0; {
+	case h.asJSON && empty:
+		opening = "[]\n"
+	case h.asJSON:
+		opening, closing = "[\n", "]\n"
+	case !empty && s.TableHeaders && !s.Silent:
+		opening = strings.Join(namesOf(h.columns), "\t") + "\n"
+	}
+	s.print(opening)
+	s.print(h.text.String())
+	s.print(closing)
 }

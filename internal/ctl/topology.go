@@ -23,6 +23,10 @@ var queueTable = table{
 		message_bytes consumers`,
 }
 
+var bindingTable = table{
+	defaults: "source_name=source source_kind destination_name=destination destination_kind=destination_type routing_key arguments",
+}
+
 type listing struct {
 	inVHost
 	columnChoice
@@ -48,15 +52,10 @@ type listBindings struct{ listing }
 
 func (c *listBindings) Run(s *session) error {
 	s.inform("Listing bindings for vhost %s...", c.VHost)
-	var rows []object
-	if err := s.api.Get(s.ctx, management.Path("bindings", c.VHost), &rows); err != nil {
-		return noSuchVHost(err, c.VHost)
-	}
-	for _, row := range rows {
-		row["source_kind"] = "exchange"
-	}
-	columns := table{defaults: "source_name=source source_kind destination_name=destination destination_kind=destination_type routing_key arguments"}
-	return s.printTable(columns, c.Columns, rows)
+	return noSuchVHost(s.listSome(bindingTable, management.Path("bindings", c.VHost), c.Columns, func(binding object) bool {
+		binding["source_kind"] = "exchange"
+		return true
+	}), c.VHost)
 }
 
 // onQueue is the arguments of a command about one queue.

@@ -2,7 +2,9 @@ package ctl_test
 
 import (
 	"encoding/pem"
+	"fmt"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -139,4 +141,15 @@ func TestHelpAndCompletionNeedNoBroker(t *testing.T) {
 	t.Parallel()
 	contains(t, ctltest.New(t).Run("help", "set_policy"), "--apply-to")
 	ctltest.New(t, "COMP_LINE=leveretctl list_q").Prints("list_queues\n")
+}
+
+func TestListThatIsCutShortPrintsNoRows(t *testing.T) {
+	t.Parallel()
+	for _, answer := range []string{``, `{}`, `[null]`, `[{"name":"a"}`, `[{"name":"a"},`, `[{"name":"a"},{"na`} {
+		broker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, answer) }))
+		if result := ctltest.New(t).Fails(69, "reading the answer", "--url", broker.URL, "-q", "list_queues"); result.Stdout != "" {
+			t.Errorf("%s printed %q", answer, result.Stdout)
+		}
+		broker.Close()
+	}
 }

@@ -3,7 +3,9 @@
 package management
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -18,7 +20,10 @@ import (
 	"github.com/leveretmq/leveret/internal/trust"
 )
 
-const maxErrorBytes = 64 << 10
+const (
+	maxErrorBytes   = 64 << 10
+	listBufferBytes = 64 << 10
+)
 
 // Client talks to one broker.
 type Client struct {
@@ -141,12 +146,47 @@ func (c *Client) Do(ctx context.Context, method, path string, body, result any) 
 	if result == nil {
 		return nil
 	}
-	decoder := json.NewDecoder(answer)
-	decoder.UseNumber()
-	if err := decoder.Decode(result); err != nil && (method == http.MethodGet || !errors.Is(err, io.EOF)) {
-		return &Unreachable{c.Place, fmt.Errorf("reading the answer to %s /api%s: %w", method, path, err)}
+	if err := newDecoder(answer).Decode(result); err != nil && (method == http.MethodGet || !errors.Is(err, io.EOF)) {
+		return c.unreadable(method, path, err)
 	}
 	return nil
+}
+
+// Each visits the objects of a list as they arrive, so a long one is never held. An object is valid only during its visit.
+func (c *Client) Each(ctx context.Context, path string, visit func(map[string]any)) error {
+	answer, err := c.Open(ctx, http.MethodGet, path, nil, nil)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	if err := decodeEach(newDecoder(bufio.NewReaderSize(answer, listBufferBytes)), visit); err != nil {
+		return c.unreadable(http.MethodGet, path, err)
+	}
+	return nil
+}
+
+func decodeEach(decoder *json.Decoder, visit func(map[string]any)) error {
+	if opening, err := decoder.Token(); opening != json.Delim('[') {
+		return cmp.Or(err, errors.New("it is not a list"))
+	}
+	for item := map[string]any{}; decoder.More(); clear(item) {
+		if err := decoder.Decode(&item); err != nil || item == nil {
+			return cmp.Or(err, errors.New("it has a null in place of an object"))
+		}
+		visit(item)
+	}
+	_, err := decoder.Token() // a list that was cut short has no closing bracket
+	return err
+}
+
+func newDecoder(answer io.Reader) *json.Decoder {
+	decoder := json.NewDecoder(answer)
+	decoder.UseNumber()
+	return decoder
+}
+
+func (c *Client) unreadable(method, path string, cause error) error {
+	return &Unreachable{c.Place, fmt.Errorf("reading the answer to %s /api%s: %w", method, path, cause)}
 }
 
 // Get reads an object or a list.
