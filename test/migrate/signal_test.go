@@ -2,6 +2,7 @@ package migrate_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"os"
@@ -18,7 +19,9 @@ func (s site) signalAfter(messages int, from site, signal os.Signal) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(s.t, err)
 	defer listener.Close()
-	cmd := s.Command(s.t.Context(), from.migration("--to-amqp", "amqp://"+listener.Addr().String())...)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*brokertest.Patience)
+	defer cancel()
+	cmd := s.Command(ctx, from.migration("--to-amqp", "amqp://"+listener.Addr().String())...)
 	must(s.t, cmd.Start())
 
 	var seen atomic.Int64
@@ -28,9 +31,7 @@ func (s site) signalAfter(messages int, from site, signal os.Signal) {
 			send()
 		}
 	})
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	if err := brokertest.Receive(s.t, ended); err == nil || seen.Load() < int64(messages) {
+	if err := cmd.Wait(); err == nil || ctx.Err() != nil || seen.Load() < int64(messages) {
 		s.t.Fatalf("the migration ended with %v after %d messages, and not by the signal", err, seen.Load())
 	}
 }
