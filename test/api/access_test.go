@@ -166,6 +166,8 @@ func (w *tenants) restore(vhost string) {
 	if old := w.connections[vhost]; old != nil {
 		_ = old.Close()
 	}
+	// A client can see its connection end before the broker has let go of it.
+	w.comesToShow("/api/vhosts/"+vhost+"/connections", `[]`)
 	w.connections[vhost], _ = w.as(w.owner(vhost)).dial(vhost)
 	if vhost == "secret" {
 		w.want(204, "DELETE /api/queues/secret/it/contents", "")

@@ -25,6 +25,7 @@ type node struct {
 	http, amqp     string
 	user, password string
 	header         http.Header
+	transport      *http.Transport
 }
 
 func start(t testing.TB) node {
@@ -32,7 +33,10 @@ func start(t testing.TB) node {
 	server, err := leveret.Start(leveret.Config{HTTPListen: []string{"127.0.0.1:0"}})
 	must(t, err)
 	t.Cleanup(func() { must(t, server.Close()) })
-	return node{t: t, http: "http://" + server.HTTPAddresses()[0], amqp: server.AMQPAddresses()[0], user: "guest", password: "guest"}
+	// The default transport would keep connections to an earlier broker on the same port, and wait only a second for a 100.
+	transport := &http.Transport{ExpectContinueTimeout: brokertest.Patience}
+	t.Cleanup(transport.CloseIdleConnections)
+	return node{t: t, http: "http://" + server.HTTPAddresses()[0], amqp: server.AMQPAddresses()[0], user: "guest", password: "guest", transport: transport}
 }
 
 func must(t testing.TB, err error) {
@@ -86,7 +90,7 @@ func (n node) call(request, body string) answer {
 	if n.user != "" {
 		r.SetBasicAuth(n.user, n.password)
 	}
-	response, err := http.DefaultTransport.RoundTrip(r)
+	response, err := n.transport.RoundTrip(r)
 	must(n.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

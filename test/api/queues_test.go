@@ -102,7 +102,12 @@ func TestCountsAreExactAndRatesFollow(t *testing.T) {
 	n.shows("/api/vhosts?columns="+columns, `[{`+lengths+`}]`)
 	n.shows("/api/overview?columns=queue_totals.messages,object_totals.queues,object_totals.channels",
 		`{"queue_totals":{"messages":3},"object_totals":{"queues":1,"channels":1}}`)
-	n.shows("/api/attention", `[{"vhost":"/","name":"q","messages":3,"reasons":[{"kind":"no_consumers","text":"Has messages but no consumers"}]}]`)
+	// A sampling that falls between the publishes puts "growing" before this reason.
+	attention := n.want(200, "GET /api/attention", "").body
+	if !strings.HasPrefix(attention, `[{"vhost":"/","name":"q","messages":3,"reasons":[`) ||
+		!strings.HasSuffix(attention, `{"kind":"no_consumers","text":"Has messages but no consumers"}]}]`) {
+		t.Errorf("attention: %s", attention)
+	}
 	n.addUser("management", "")
 	n.want(201, "PUT /api/vhosts/other", "")
 	n.want(200, "POST /api/exchanges/other/amq.direct/publish", message("k", ""))
@@ -151,6 +156,7 @@ func TestPoliciesReachLiveQueues(t *testing.T) {
 	n.refuses(400, "PUT /api/policies/%2F/p", `{"pattern":"q","definition":{"max-size":1}}`, "max-size")
 	n.want(204, "DELETE /api/policies/%2F/p", "")
 	n.want(204, "DELETE /api/operator-policies/%2F/o", "")
+	n.comesToShow("/api/queues/%2F/q?columns=effective_policy_definition", `{"effective_policy_definition":{}}`)
 	n.fill("q", "e", "f")
 	n.drains("%2F/q", "c", "d", "e", "f")
 }

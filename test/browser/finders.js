@@ -11,6 +11,13 @@ window.field = (label) => visibleIn(reachableRoot(), 'input, select, textarea').
 window.named = (name, root = reachableRoot()) =>
   visibleIn(root, 'a, button:enabled, input[type=checkbox]').findLast((element) => nameOf(element) === name);
 
+// The page learns of a new address only in a later task, and shows the old one until then.
+window.visit = (address) => {
+  window.arrived = location.hash === address;
+  addEventListener('hashchange', () => { window.arrived = true; }, { once: true });
+  location.hash = address;
+};
+
 window.selectText = (element) => {
   element?.focus();
   element?.select();

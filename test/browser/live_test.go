@@ -38,6 +38,7 @@ func TestUpdatesKeepTypingScrollAndSelection(t *testing.T) {
 	p.await("getSelection().toString() === 'q40'")
 
 	p.click("Add queue")
+	p.await("document.activeElement === field('Name')")
 	p.press("half a na")
 	publish(t, ch, "q40", "three")
 	seeReady("3")
@@ -63,7 +64,9 @@ func TestListsAreSharedByLinkAndBackWorks(t *testing.T) {
 	p.click("Ready")
 	p.see(first, "job.33")
 	p.click("Name")
+	p.see(first, "job.00")
 	p.click("Name")
+	p.see(first, "job.59")
 	p.click("Next")
 	p.see(first, "job.09")
 

@@ -35,6 +35,7 @@ var chromium context.Context
 func TestMain(m *testing.M) {
 	allocator, stop := chromedp.NewExecAllocator(context.Background(),
 		chromedp.ExecPath("chromium"), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun,
+		chromedp.WSURLReadTimeout(brokertest.Patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-background-networking", true),
@@ -231,7 +232,8 @@ func (p *tab) press(keys string) {
 // visit follows a link to a page of the console, such as "#/queues".
 func (p *tab) visit(address string) {
 	p.t.Helper()
-	p.do(chromedp.Evaluate[chromedp.Void](script("location.hash = %s", address)))
+	p.do(chromedp.Evaluate[chromedp.Void](script("visit(%s)", address)))
+	p.await("arrived")
 }
 
 // open chooses a section from the menu.

@@ -20,6 +20,7 @@ func TestAwkwardNamesShowAsTextAndLink(t *testing.T) {
 	p.fill("Name", vhost)
 	p.submit("Add vhost")
 	p.click("Show queues")
+	p.await(script("field('Vhost')?.value === %s", vhost)) // a form offers the vhosts known when it opens
 	p.click("Add queue")
 	p.fill("Name", queue)
 	p.submit("Add queue")
