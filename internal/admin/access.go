@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"iter"
 	"net"
 	"net/http"
 	"net/netip"
@@ -103,10 +104,19 @@ func (s *Server) vhosts(r *request, rule rule) []*broker.VHost {
 	return slices.DeleteFunc(s.broker.VHosts(), func(v *broker.VHost) bool { return !r.opens(rule, v.Name()) })
 }
 
-// gather joins what each of the caller's vhosts holds.
-func gather[T any](s *Server, r *request, contents func(*broker.VHost) []T) (all []T) {
-	for _, v := range s.vhosts(r, management) {
-		all = append(all, contents(v)...)
+// gather yields what each of the caller's vhosts holds.
+func gather[T any](s *Server, r *request, contents func(*broker.VHost) iter.Seq[T]) iter.Seq[T] {
+	return flatten(slices.Values(s.vhosts(r, management)), contents)
+}
+
+func flatten[Outer, T any](all iter.Seq[Outer], contents func(Outer) iter.Seq[T]) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for outer := range all {
+			for item := range contents(outer) {
+				if !yield(item) {
+					return
+				}
+			}
+		}
 	}
-	return all
 }

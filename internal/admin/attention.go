@@ -30,15 +30,15 @@ type reason struct {
 
 // attention lists the queues with the most reasons for concern, and among those the longest.
 func (s *Server) attention(r *request) error {
-	var backlogs []row[*broker.Queue]
-	for _, q := range gather(s, r, queuesOf) {
+	longest := ranking[*broker.Queue]{wanted: maxExamined}
+	for q := range gather(s, r, (*broker.VHost).AllQueues) {
 		// A stream keeps what has been read, so its length is no backlog.
-		if info := q.Info(); info.Ready > 0 && info.Type != "stream" {
-			backlogs = append(backlogs, row[*broker.Queue]{sortKey{number: -float64(info.Live)}, q.VHost().Name(), q.Name(), q})
+		if b := q.Backlog(); b.Ready > 0 && q.Type() != "stream" {
+			longest.add(row[*broker.Queue]{sortKey{number: -float64(b.Live)}, q.VHost().Name(), q.Name(), q})
 		}
 	}
 	concerns := []concern{}
-	for _, backlog := range ranked(backlogs, 0, min(len(backlogs), maxExamined), compareRows) {
+	for _, backlog := range longest.from(0) {
 		if c := s.examine(backlog.item); len(c.Reasons) > 0 {
 			concerns = append(concerns, c)
 		}
@@ -48,9 +48,9 @@ func (s *Server) attention(r *request) error {
 }
 
 func (s *Server) examine(q *broker.Queue) concern {
-	info := q.Info()
+	info := q.Backlog()
 	c := concern{VHost: q.VHost().Name(), Name: q.Name(), Messages: info.Live}
-	t := s.trend(q.VHost(), q, readQueue(&info))
+	t := s.trend(q.VHost(), q, lengthsOf(info))
 	earlier, lately := t.at(time.Now().Add(-growthPeriod).UnixMilli()), t.at(t.sinceMillis)
 	if rate := t.rates()[placeReady]; rate > 0 && lately[placeReady] > earlier[placeReady] {
 		c.Reasons = append(c.Reasons, reason{"growing", fmt.Sprintf("Growing by %g messages a second", rate)})

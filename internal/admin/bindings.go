@@ -1,50 +1,66 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
+	"iter"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
-	"github.com/leveretmq/leveret/internal/jsontable"
-	"github.com/leveretmq/leveret/proto"
 )
 
 type binding struct {
-	definitions.Binding
-	// PropertiesKey tells apart, in a path, the bindings between the same two ends.
-	PropertiesKey string `json:"properties_key"`
+	vhost string
+	broker.BindingSpec
 }
 
 // keySpelling turns Go's escaping of a path segment into RabbitMQ's.
 var keySpelling = strings.NewReplacer("~", "%7E", "%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*", "%2C", ",", "%3B", ";")
 
-func propertiesKey(routingKey string, arguments jsontable.Table) string {
-	key := keySpelling.Replace(url.PathEscape(routingKey))
-	if len(arguments) == 0 {
+// propertiesKey tells apart, in a path, the bindings between the same two ends.
+func (b binding) propertiesKey() string {
+	key := keySpelling.Replace(url.PathEscape(b.RoutingKey))
+	if len(b.Arguments) == 0 {
 		return cmp.Or(key, "~")
 	}
-	digest := sha256.Sum256(proto.Table(arguments).Sorted())
+	digest := sha256.Sum256(b.Arguments.Sorted())
 	return key + "~" + base64.RawURLEncoding.EncodeToString(digest[:12])
 }
 
-func describeBindings(v *broker.VHost, specs []broker.BindingSpec) []binding {
-	bindings := make([]binding, len(specs))
-	for i, spec := range specs {
-		b := definitions.BindingOf(v.Name(), spec)
-		bindings[i] = binding{b, propertiesKey(b.RoutingKey, b.Arguments)}
-	}
-	return bindings
+func (b binding) describe() any {
+	return struct {
+		definitions.Binding
+		PropertiesKey string `json:"properties_key"`
+	}{definitions.BindingOf(b.vhost, b.BindingSpec), b.propertiesKey()}
 }
 
-func sendBindings(r *request, bindings []binding) error {
-	return list(r, bindings, func(b binding) (string, string) {
-		return b.VHost + "\x00" + b.Source, b.Destination + "\x00" + b.RoutingKey + "\x00" + b.PropertiesKey + b.DestinationType[:1]
-	})
+func (b binding) destinationType() string {
+	return definitions.BindingOf(b.vhost, b.BindingSpec).DestinationType
+}
+
+var bindingKeys = map[string]func(binding) sortKey{
+	"source":           func(b binding) sortKey { return sortKey{text: b.Source} },
+	"destination":      func(b binding) sortKey { return sortKey{text: b.Destination} },
+	"destination_type": func(b binding) sortKey { return sortKey{text: b.destinationType()} },
+	"routing_key":      func(b binding) sortKey { return sortKey{text: b.RoutingKey} },
+}
+
+var bindingListing = listing[binding]{
+	identify: func(b binding) (string, string) { return b.vhost, b.Source },
+	describe: binding.describe,
+	tiebreak: func(a, b binding) int {
+		if order := strings.Compare(a.Destination, b.Destination); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(a.RoutingKey, b.RoutingKey), bytes.Compare(a.Arguments, b.Arguments), strings.Compare(a.destinationType(), b.destinationType()))
+	},
+	search: func(b binding, f *nameFilter) bool { return f.keeps(b.Destination) || f.keeps(b.RoutingKey) },
+	sortBy: func(field string) func(binding) sortKey { return bindingKeys[field] },
 }
 
 // defaultBinding is the one that every queue has from the nameless exchange.
@@ -52,22 +68,27 @@ func defaultBinding(q *broker.Queue) broker.BindingSpec {
 	return broker.BindingSpec{Destination: q.Name(), RoutingKey: q.Name()}
 }
 
-func bindingsFrom(x *broker.Exchange) []binding {
-	specs := x.Outgoing()
-	if x.Name() == "" {
-		for _, q := range x.VHost().Queues() {
-			specs = append(specs, defaultBinding(q))
+func bindingsFrom(x *broker.Exchange) iter.Seq[binding] {
+	return func(yield func(binding) bool) {
+		v := x.VHost()
+		for spec := range x.AllOutgoing() {
+			if !yield(binding{v.Name(), spec}) {
+				return
+			}
+		}
+		if x.Name() != "" {
+			return
+		}
+		for q := range v.AllQueues() {
+			if !yield(binding{v.Name(), defaultBinding(q)}) {
+				return
+			}
 		}
 	}
-	return describeBindings(x.VHost(), specs)
 }
 
 func (s *Server) listBindings(r *request) error {
-	var bindings []binding
-	for _, x := range gather(s, r, (*broker.VHost).Exchanges) {
-		bindings = append(bindings, bindingsFrom(x)...)
-	}
-	return sendBindings(r, bindings)
+	return bindingListing.send(r, flatten(gather(s, r, exchangesOf), bindingsFrom))
 }
 
 func (*Server) listBindingsFromExchange(r *request) error {
@@ -75,18 +96,24 @@ func (*Server) listBindingsFromExchange(r *request) error {
 	if err != nil {
 		return err
 	}
-	return sendBindings(r, bindingsFrom(x))
+	return bindingListing.send(r, bindingsFrom(x))
 }
 
 // bindingsTo returns what leads to the route's queue (of kind "q") or exchange ("e").
 func (r *request) bindingsTo(kind string) ([]binding, error) {
+	var specs []broker.BindingSpec
 	if q, err := r.queue(); err == nil && kind == "q" {
-		return describeBindings(r.vhost, append(q.Incoming(), defaultBinding(q))), nil
+		specs = append(q.Incoming(), defaultBinding(q))
+	} else if x, err := r.exchange(); err == nil && kind == "e" {
+		specs = x.Incoming()
+	} else {
+		return nil, errNotFound
 	}
-	if x, err := r.exchange(); err == nil && kind == "e" {
-		return describeBindings(r.vhost, x.Incoming()), nil
+	bindings := make([]binding, len(specs))
+	for i, spec := range specs {
+		bindings[i] = binding{r.vhost.Name(), spec}
 	}
-	return nil, errNotFound
+	return bindings, nil
 }
 
 func (r *request) listBindingsTo(kind string) error {
@@ -94,7 +121,7 @@ func (r *request) listBindingsTo(kind string) error {
 	if err != nil {
 		return err
 	}
-	return sendBindings(r, bindings)
+	return bindingListing.send(r, slices.Values(bindings))
 }
 
 func (*Server) listBindingsToQueue(r *request) error    { return r.listBindingsTo("q") }
@@ -104,26 +131,26 @@ func (*Server) listBindingsToExchange(r *request) error { return r.listBindingsT
 func (r *request) bindingsBetween() []binding {
 	bindings, _ := r.bindingsTo(r.names["kind"]) // a missing end has none
 	bindings = slices.DeleteFunc(bindings, func(b binding) bool { return b.Source != r.exchangeName("source") })
-	if i := slices.IndexFunc(bindings, func(b binding) bool { return b.PropertiesKey == r.names["key"] }); i >= 0 {
+	if i := slices.IndexFunc(bindings, func(b binding) bool { return b.propertiesKey() == r.names["key"] }); i >= 0 {
 		return bindings[i : i+1]
 	}
 	// Clients often escape the key once instead of twice.
 	return slices.DeleteFunc(bindings, func(b binding) bool {
-		unescaped, _ := url.PathUnescape(b.PropertiesKey)
+		unescaped, _ := url.PathUnescape(b.propertiesKey())
 		return !r.wants("key", unescaped)
 	})
 }
 
-func (*Server) listBindingsBetween(r *request) error { return sendBindings(r, r.bindingsBetween()) }
+func (*Server) listBindingsBetween(r *request) error {
+	return bindingListing.send(r, slices.Values(r.bindingsBetween()))
+}
 
-func (*Server) getBinding(r *request) error { return first(r, r.bindingsBetween()) }
-
-func (s *Server) changeBinding(r *request, b definitions.Binding, change func(*broker.Client, broker.BindingSpec) error) error {
-	spec, err := b.Spec()
-	if err != nil {
+func (*Server) getBinding(r *request) error {
+	bindings := r.bindingsBetween()
+	if len(bindings) == 0 {
 		return errNotFound
 	}
-	return s.asCaller(r, func(v *visit) error { return change(v.Client, spec) })
+	return r.reply(bindings[0].describe())
 }
 
 var destinationTypes = map[string]string{"q": "queue", "e": "exchange"}
@@ -134,10 +161,15 @@ func (s *Server) bind(r *request) error {
 		return err
 	}
 	b.Source, b.Destination, b.DestinationType = r.exchangeName("source"), r.names["name"], destinationTypes[r.names["kind"]]
-	if err := s.changeBinding(r, b, (*broker.Client).Bind); err != nil {
+	spec, err := b.Spec()
+	if err != nil {
+		return errNotFound
+	}
+	if err := s.asCaller(r, func(v *visit) error { return v.Bind(spec) }); err != nil {
 		return err
 	}
-	r.response.Header().Set("Location", strings.ReplaceAll(url.QueryEscape(b.Destination), "+", "%20")+"/"+url.PathEscape(propertiesKey(b.RoutingKey, b.Arguments)))
+	destination := strings.ReplaceAll(url.QueryEscape(b.Destination), "+", "%20")
+	r.response.Header().Set("Location", destination+"/"+url.PathEscape(binding{BindingSpec: spec}.propertiesKey()))
 	return r.changed(true, nil)
 }
 
@@ -146,5 +178,5 @@ func (s *Server) unbind(r *request) error {
 	if len(bindings) == 0 {
 		return errNotFound
 	}
-	return r.done(s.changeBinding(r, bindings[0].Binding, (*broker.Client).Unbind))
+	return r.done(s.asCaller(r, func(v *visit) error { return v.Unbind(bindings[0].BindingSpec) }))
 }

@@ -3,11 +3,9 @@ package admin
 import (
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/jsontable"
@@ -75,7 +73,7 @@ func (s *Server) listConnections(r *request) error {
 	return listing[*broker.Client]{
 		identify: func(c *broker.Client) (string, string) { return c.Identity().VHost, c.Name() },
 		describe: func(c *broker.Client) any { return s.describeConnection(r, c) },
-	}.send(r, s.clients(r))
+	}.send(r, slices.Values(s.clients(r)))
 }
 
 func (s *Server) getConnection(r *request) error {
@@ -104,103 +102,4 @@ func (s *Server) closeConnections(r *request) error {
 		c.Kick(proto.Errorf(proto.ConnectionForced, "%s", reason))
 	}
 	return r.done(nil)
-}
-
-type channel struct {
-	broker.ChannelInfo
-	client *broker.Client
-}
-
-type channelKey struct {
-	client *broker.Client
-	number uint16
-}
-
-func (ch channel) key() channelKey { return channelKey{ch.client, ch.Number} }
-
-func (k channelKey) name() string { return fmt.Sprintf("%s (%d)", k.client.Name(), k.number) }
-
-func channelsOf(clients ...*broker.Client) (channels []channel) {
-	for _, c := range clients {
-		for _, info := range c.Info().Channels {
-			channels = append(channels, channel{info, c})
-		}
-	}
-	return channels
-}
-
-func (s *Server) describeChannel(r *request, ch channel) object {
-	who := ch.client.Identity()
-	described := object{
-		"name": ch.key().name(), "number": ch.Number, "vhost": who.VHost, "user": who.User, "node": s.node, "state": "running",
-		"connection_details": connectionDetails(ch.client), "confirm": ch.Confirming, "transactional": ch.Transactional,
-		"prefetch_count": ch.Prefetch, "global_prefetch_count": ch.GlobalPrefetch, "consumer_count": len(ch.Consumers),
-		"messages_unacknowledged": ch.Unacked, "messages_unconfirmed": ch.Unconfirmed,
-		"messages_uncommitted": ch.UncommittedMessages, "acks_uncommitted": ch.UncommittedAcks,
-	}
-	t := s.trend(s.broker.VHost(who.VHost), ch.key(), trafficOf(ch.Counters, reading{}))
-	t.describeTraffic(r, object{}, described)
-	return described
-}
-
-func (s *Server) listChannels(r *request) error {
-	clients := s.clients(r)
-	if _, named := r.names["connection"]; named && len(clients) == 0 {
-		return errNotFound
-	}
-	return listing[channel]{
-		identify: func(ch channel) (string, string) { return ch.client.Identity().VHost, ch.key().name() },
-		describe: func(ch channel) any { return s.describeChannel(r, ch) },
-	}.send(r, channelsOf(clients...))
-}
-
-func (s *Server) getChannel(r *request) error {
-	name := r.names["name"]
-	r.names["connection"] = name[:max(0, strings.LastIndex(name, " ("))]
-	for _, ch := range channelsOf(s.clients(r)...) {
-		if ch.key().name() == name {
-			described := s.describeChannel(r, ch)
-			described["consumer_details"] = s.describeConsumers(ch.Consumers)
-			return r.reply(described)
-		}
-	}
-	return errNotFound
-}
-
-func (s *Server) describeConsumer(c broker.ConsumerInfo) any {
-	who, details := c.Client.Identity(), connectionDetails(c.Client)
-	details["connection_name"], details["name"] = c.Client.Name(), channelKey{c.Client, c.Channel}.name()
-	details["number"], details["user"], details["node"] = c.Channel, who.User, s.node
-	status := "up"
-	if !c.Active {
-		status = "waiting"
-	} else if c.SingleActive {
-		status = "single_active"
-	}
-	return object{
-		"consumer_tag": c.Tag, "queue": object{"name": c.Queue, "vhost": who.VHost}, "channel_details": details,
-		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch,
-		"active": c.Active, "activity_status": status, "arguments": jsontable.Table(c.Arguments),
-	}
-}
-
-func (s *Server) describeConsumers(consumers []broker.ConsumerInfo) []any {
-	described := make([]any, len(consumers))
-	for i, c := range consumers {
-		described[i] = s.describeConsumer(c)
-	}
-	return described
-}
-
-func (s *Server) listConsumers(r *request) error {
-	var consumers []broker.ConsumerInfo
-	for _, q := range gather(s, r, queuesOf) {
-		consumers = append(consumers, q.Consumers()...)
-	}
-	return listing[broker.ConsumerInfo]{
-		identify: func(c broker.ConsumerInfo) (string, string) {
-			return c.Client.Identity().VHost, c.Queue + "\x00" + c.Tag + "\x00" + channelKey{c.Client, c.Channel}.name()
-		},
-		describe: s.describeConsumer,
-	}.send(r, consumers)
 }

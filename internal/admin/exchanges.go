@@ -1,6 +1,9 @@
 package admin
 
 import (
+	"iter"
+	"slices"
+
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/jsontable"
@@ -36,8 +39,10 @@ func (s *Server) listExchanges(r *request) error {
 	return listing[*broker.Exchange]{
 		identify: func(x *broker.Exchange) (string, string) { return x.VHost().Name(), x.Name() },
 		describe: func(x *broker.Exchange) any { return s.describeExchange(r, x) },
-	}.send(r, gather(s, r, (*broker.VHost).Exchanges))
+	}.send(r, gather(s, r, exchangesOf))
 }
+
+func exchangesOf(v *broker.VHost) iter.Seq[*broker.Exchange] { return slices.Values(v.Exchanges()) }
 
 // exchangeName reads a wildcard in which amq.default stands for the nameless exchange.
 func (r *request) exchangeName(wildcard string) string {

@@ -47,9 +47,14 @@ var deprecatedFeatures = []deprecatedFeature{
 	}},
 	{"transient_nonexcl_queues", "Queues that are neither durable nor exclusive", func(s *Server, r *request) bool {
 		return slices.ContainsFunc(s.vhosts(r, observer), func(v *broker.VHost) bool {
-			return slices.ContainsFunc(v.Queues(), func(q *broker.Queue) bool { info := q.Info(); return !info.Durable && info.Owner == nil })
+			return slices.ContainsFunc(v.Queues(), isTransientAndShared)
 		})
 	}},
+}
+
+func isTransientAndShared(q *broker.Queue) bool {
+	info := q.Info()
+	return !info.Durable && info.Owner == nil
 }
 
 func sendDeprecatedFeatures(r *request, keep func(deprecatedFeature) bool) error {

@@ -67,6 +67,7 @@ func (s series) with(r reading, now ticks, memory time.Duration) series {
 type ticks struct{ previous, latest int64 }
 
 // history is written by the sampling goroutine alone, which may therefore read it without the lock.
+// It replaces vhosts, and each vhostHistory, and never changes them.
 type history struct {
 	mu            sync.RWMutex
 	ticks         ticks
@@ -157,11 +158,11 @@ func (past *vhostHistory) scan(v *broker.VHost, clients []*broker.Client, at tic
 		}
 	}
 	var lengths reading
-	for _, q := range queuesOf(v) {
-		info := q.Info()
-		r := readQueue(&info)
-		lengths.add(r)
-		record(q, r)
+	for q := range v.AllQueues() {
+		if r := readQueue(q); r != (reading{}) || past.subjects[q] != nil {
+			lengths.add(r)
+			record(q, r)
+		}
 	}
 	for _, x := range v.Exchanges() {
 		record(x, readExchange(x.Info()))
@@ -195,4 +196,19 @@ func (s *Server) trendFrom(now reading, find func(*history) series) trend {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	return trend{now: now, past: []series{find(h)}, sinceMillis: h.ticks.previous, startMillis: s.started.UnixMilli()}
+}
+
+// queueRates returns a way to get one of the rates of many queues, all over the same time.
+func (s *Server) queueRates(place int) func(*broker.Queue) float64 {
+	s.history.mu.RLock()
+	defer s.history.mu.RUnlock()
+	vhosts, since := s.history.vhosts, s.history.ticks.previous
+	seconds := rateSeconds(since)
+	return func(q *broker.Queue) float64 {
+		change := readQueue(q)[place]
+		if past := vhosts[q.VHost()]; past != nil {
+			change -= past.subjects[q].at(since)[place]
+		}
+		return perSecond(change, seconds)
+	}
 }

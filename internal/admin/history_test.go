@@ -1,18 +1,13 @@
 package admin
 
 import (
-	"cmp"
-	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/leveretmq/leveret/disk"
-	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/store"
 )
@@ -62,7 +57,7 @@ func TestHistoryFollowsAQueueAndSkipsIdleOnes(t *testing.T) {
 			publishTo(t, s, v, 1)
 		}
 	}
-	queue := s.describeQueue(&request{lengths: window{60_000, 5000}}, v.Queue("0"))
+	queue := s.newQueueView(&request{lengths: window{60_000, 5000}}).describe(v.Queue("0"))
 	lengths := queue["messages_details"].(details)
 	var samples []float64
 	for _, sample := range lengths.Samples {
@@ -71,6 +66,9 @@ func TestHistoryFollowsAQueueAndSkipsIdleOnes(t *testing.T) {
 	// Twenty messages came in the ten seconds before the test's own time.
 	if !slices.Equal(samples, []float64{40, 20, 10, 0}) || lengths.Rate <= 0 || lengths.Rate > 2 {
 		t.Errorf("samples %v at rate %v", samples, lengths.Rate)
+	}
+	if rate := s.queueRates(placeMessages); rate(v.Queue("0")) <= 0 || rate(v.Queue("0")) > lengths.Rate || rate(v.Queue("1")) != 0 {
+		t.Errorf("sorted by rates %v and %v", rate(v.Queue("0")), rate(v.Queue("1")))
 	}
 	if got := s.examine(v.Queue("0")).Reasons; len(got) == 0 || got[0].Kind != "growing" {
 		t.Errorf("reasons %v", got)
@@ -106,34 +104,4 @@ func BenchmarkScanOf100000Queues(b *testing.B) {
 	for now := s.started; b.Loop(); s.sample(now) {
 		now = now.Add(quietInterval)
 	}
-}
-
-func TestSessionsAreBoundedInAgeAndNumber(t *testing.T) {
-	var all sessions
-	now := time.Now()
-	token := all.start(&auth.User{}, now)
-	for age, want := range map[time.Duration]bool{sessionLife - time.Second: true, sessionLife: false} {
-		if _, open := all.find(token, now.Add(age)); open != want {
-			t.Errorf("open is %v after %v", open, age)
-		}
-	}
-	for i := range maxSessions {
-		all.start(&auth.User{Name: fmt.Sprint(i)}, now)
-	}
-	if _, open := all.find(token, now); open || len(all.open) != maxSessions {
-		t.Errorf("%d sessions, and the oldest is open: %v", len(all.open), open)
-	}
-}
-
-func TestAPageIsThatPartOfTheSortedList(t *testing.T) {
-	must(t, flag.Set("rapid.seed", "1"))
-	rapid.Check(t, func(t *rapid.T) {
-		rows := rapid.SliceOf(rapid.IntRange(0, 20)).Draw(t, "rows")
-		to := rapid.IntRange(0, len(rows)).Draw(t, "to")
-		from := rapid.IntRange(0, to).Draw(t, "from")
-		want := slices.Sorted(slices.Values(rows))[from:to]
-		if got := ranked(rows, from, to, func(a, b *int) int { return cmp.Compare(*a, *b) }); !slices.Equal(got, want) {
-			t.Fatalf("got %v, want %v", got, want)
-		}
-	})
 }

@@ -70,6 +70,10 @@ func descriptors() (used, limit int, err error) {
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &rlimit); err != nil {
 		return 0, 0, err
 	}
+	// Since Linux 6.2 the directory's size is the count, which saves listing every connection.
+	if info, err := os.Stat("/proc/self/fd"); err == nil && info.Size() > 0 {
+		return int(info.Size()), int(rlimit.Cur), nil
+	}
 	open, err := os.ReadDir("/proc/self/fd")
 	return len(open), int(rlimit.Cur), err
 }

@@ -39,16 +39,16 @@ func (s *Server) overview(r *request) error {
 		"exchange_types": exchangeTypes, "queue_totals": lengths, "message_stats": object{},
 		"object_totals": object{
 			"connections": len(clients), "channels": len(channelsOf(clients...)),
-			"exchanges": exchanges, "queues": c.queues, "consumers": c.consumers,
+			"exchanges": exchanges, "queues": c.queues, "consumers": c.Consumers,
 		},
 	}
-	t := s.trendFrom(trafficOf(s.broker.Totals(), c.lengths), func(h *history) series { return h.traffic })
+	t := s.trendFrom(trafficOf(s.broker.Totals(), lengthsOf(c.Backlog)), func(h *history) series { return h.traffic })
 	if r.monitors() {
 		node := s.nodeTrend()
 		overview["churn_rates"] = node.describe(object{}, 0, churnNames, r.messageRates)
 		overview["listeners"] = s.describeListeners()
 	} else {
-		t.now, t.past = trafficOf(counters, c.lengths), nil
+		t.now, t.past = trafficOf(counters, lengthsOf(c.Backlog)), nil
 		for _, v := range vhosts {
 			t.past = append(t.past, s.trend(v, v, reading{}).past...)
 		}

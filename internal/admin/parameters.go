@@ -9,8 +9,8 @@ import (
 )
 
 // parameters returns the vhosts' parameters of the components that keep accepts, and of the route's name if it has one.
-func (s *Server) parameters(r *request, keep func(component string) bool) []definitions.Parameter {
-	return gather(s, r, func(v *broker.VHost) (all []definitions.Parameter) {
+func (s *Server) parameters(r *request, keep func(component string) bool) (all []definitions.Parameter) {
+	for _, v := range s.vhosts(r, management) {
 		for _, p := range v.Parameters() {
 			if keep(p.Component) && r.wants("name", p.Name) {
 				if p.Component == shovel.Component {
@@ -19,8 +19,8 @@ func (s *Server) parameters(r *request, keep func(component string) bool) []defi
 				all = append(all, definitions.Parameter{VHost: v.Name(), Component: p.Component, Name: p.Name, Value: p.Value})
 			}
 		}
-		return all
-	})
+	}
+	return all
 }
 
 // showsComponent leaves policies to their own routes.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -75,12 +76,18 @@ func (t *trend) at(millis int64) (sum reading) {
 
 // rates returns each place's change a second over the last five to ten seconds.
 func (t *trend) rates() reading {
-	rates, seconds := t.at(t.sinceMillis), max(time.Since(time.UnixMilli(t.sinceMillis)), sampleInterval).Seconds()
+	rates, seconds := t.at(t.sinceMillis), rateSeconds(t.sinceMillis)
 	for i := range rates {
-		rates[i] = math.Round((t.now[i]-rates[i])/seconds*10) / 10
+		rates[i] = perSecond(t.now[i]-rates[i], seconds)
 	}
 	return rates
 }
+
+func rateSeconds(sinceMillis int64) float64 {
+	return max(time.Since(time.UnixMilli(sinceMillis)), sampleInterval).Seconds()
+}
+
+func perSecond(change, seconds float64) float64 { return math.Round(change/seconds*10) / 10 }
 
 type sample struct {
 	Sample    float64 `json:"sample"`
@@ -132,6 +139,11 @@ func (t *trend) describe(into object, place int, names []string, w window) objec
 		into[name], into[name+"_details"] = t.now[place+i], d
 	}
 	return into
+}
+
+// wantsTraffic reports whether the columns hold anything but the lengths that describeTraffic adds.
+func (c columns) wantsTraffic() bool {
+	return c.wants("message_stats") || slices.ContainsFunc(lengthNames, func(name string) bool { return c.wants(name + "_details") })
 }
 
 // describeTraffic adds lengths to one object, and message_stats to another unless nothing has happened yet.

@@ -23,7 +23,7 @@ func (s *Server) users(r *request) ([]*auth.User, error) {
 }
 
 func sendUsers(r *request, users []*auth.User, describe func(*auth.User) any) error {
-	return listing[*auth.User]{identify: func(u *auth.User) (string, string) { return "", u.Name }, describe: describe}.send(r, users)
+	return listing[*auth.User]{identify: func(u *auth.User) (string, string) { return "", u.Name }, describe: describe}.send(r, slices.Values(users))
 }
 
 func describeUser(u *auth.User) any { return definitions.UserOf(u) }

@@ -4,34 +4,36 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
 )
 
-// census is what a vhost's queues hold at one moment.
+// census is what queues hold together at one moment.
 type census struct {
-	lengths           reading
-	queues, consumers int
+	broker.Backlog
+	queues int
 }
 
 func (c *census) take(v *broker.VHost) {
-	for _, q := range queuesOf(v) {
-		info := q.Info()
-		c.lengths.add(lengthsOf(&info))
+	for q := range v.AllQueues() {
+		b := q.Backlog()
+		c.Live, c.Ready, c.Waiting, c.Consumers = c.Live+b.Live, c.Ready+b.Ready, c.Waiting+b.Waiting, c.Consumers+b.Consumers
 		c.queues++
-		c.consumers += info.Consumers
 	}
 }
 
 func (s *Server) describeVHost(r *request, v *broker.VHost) any {
 	vhost := fieldsOf(definitions.VHostOf(v))
 	vhost["tracing"], vhost["cluster_state"] = false, object{s.node: "running"}
-	var c census
-	c.take(v)
-	t := s.trend(v, v, trafficOf(v.Totals(), c.lengths))
-	t.describeTraffic(r, vhost, vhost)
+	if r.columns.wantsTraffic() || slices.ContainsFunc(lengthNames, r.columns.wants) {
+		var c census
+		c.take(v)
+		t := s.trend(v, v, trafficOf(v.Totals(), lengthsOf(c.Backlog)))
+		t.describeTraffic(r, vhost, vhost)
+	}
 	return vhost
 }
 
@@ -39,7 +41,7 @@ func (s *Server) listVHosts(r *request) error {
 	return listing[*broker.VHost]{
 		identify: func(v *broker.VHost) (string, string) { return "", v.Name() },
 		describe: func(v *broker.VHost) any { return s.describeVHost(r, v) },
-	}.send(r, s.vhosts(r, observer))
+	}.send(r, slices.Values(s.vhosts(r, observer)))
 }
 
 func (s *Server) getVHost(r *request) error { return r.reply(s.describeVHost(r, r.vhost)) }

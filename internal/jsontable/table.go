@@ -24,6 +24,14 @@ type Table proto.Table
 
 func (t Table) MarshalJSON() ([]byte, error) { return json.Marshal(fieldsOf(proto.Table(t))) }
 
+// Field returns one field as MarshalJSON shows it, or nil.
+func (t Table) Field(name string) any {
+	if value, found := proto.Table(t).Get(name); found {
+		return fromField(value)
+	}
+	return nil
+}
+
 func fieldsOf(t proto.Table) map[string]any {
 	fields := make(map[string]any)
 	for name, value := range t.All() {

@@ -8,15 +8,15 @@ import (
 
 var queueGauges = [...]struct {
 	name, help string
-	value      func(*broker.QueueInfo) int64
+	value      func(*broker.Backlog) int64
 }{
-	{"rabbitmq_queue_messages", "Messages in the queue.", func(q *broker.QueueInfo) int64 { return int64(q.Live) }},
-	{"rabbitmq_queue_messages_ready", "Messages ready to be delivered.", func(q *broker.QueueInfo) int64 { return int64(q.Ready) }},
-	{"rabbitmq_queue_messages_unacked", "Messages delivered and not acknowledged.", func(q *broker.QueueInfo) int64 { return int64(q.Live - q.Ready - q.Waiting) }},
-	{"leveret_queue_messages_waiting", "Messages in retry backoff.", func(q *broker.QueueInfo) int64 { return int64(q.Waiting) }},
-	{"rabbitmq_queue_messages_bytes", "Size of the bodies in the queue.", func(q *broker.QueueInfo) int64 { return q.LiveBytes }},
-	{"rabbitmq_queue_messages_ready_bytes", "Size of the ready bodies.", func(q *broker.QueueInfo) int64 { return q.ReadyBytes }},
-	{"rabbitmq_queue_consumers", "Consumers of the queue.", func(q *broker.QueueInfo) int64 { return int64(q.Consumers) }},
+	{"rabbitmq_queue_messages", "Messages in the queue.", func(q *broker.Backlog) int64 { return int64(q.Live) }},
+	{"rabbitmq_queue_messages_ready", "Messages ready to be delivered.", func(q *broker.Backlog) int64 { return int64(q.Ready) }},
+	{"rabbitmq_queue_messages_unacked", "Messages delivered and not acknowledged.", func(q *broker.Backlog) int64 { return int64(q.Live - q.Ready - q.Waiting) }},
+	{"leveret_queue_messages_waiting", "Messages in retry backoff.", func(q *broker.Backlog) int64 { return int64(q.Waiting) }},
+	{"rabbitmq_queue_messages_bytes", "Size of the bodies in the queue.", func(q *broker.Backlog) int64 { return q.LiveBytes }},
+	{"rabbitmq_queue_messages_ready_bytes", "Size of the ready bodies.", func(q *broker.Backlog) int64 { return q.ReadyBytes }},
+	{"rabbitmq_queue_consumers", "Consumers of the queue.", func(q *broker.Backlog) int64 { return int64(q.Consumers) }},
 }
 
 func (c *collector) collectQueues(out scrape) {
@@ -25,14 +25,14 @@ func (c *collector) collectQueues(out scrape) {
 		descriptions[i] = prometheus.NewDesc(gauge.name, gauge.help, []string{"vhost", "queue"}, nil)
 	}
 	var sums [len(queueGauges)]int64
-	var info broker.QueueInfo
+	var backlog broker.Backlog
 	queues := 0
 	for _, v := range c.Broker.VHosts() {
-		for _, q := range v.Queues() {
+		for q := range v.AllQueues() {
 			queues++
-			info = q.Info()
+			backlog = q.Backlog()
 			for i, gauge := range queueGauges {
-				value := gauge.value(&info)
+				value := gauge.value(&backlog)
 				sums[i] += value
 				if c.perObject {
 					out <- prometheus.MustNewConstMetric(descriptions[i], prometheus.GaugeValue, float64(value), label(v.Name()), label(q.Name()))

@@ -127,6 +127,8 @@ func TestListsPageFilterAndSort(t *testing.T) {
 		"sort=messages":                         "ab d Ab e c",
 		"sort=messages&sort_reverse=true":       "c e Ab d ab",
 		"sort=arguments.x-max-length":           "e ab c Ab d",
+		"sort=message_bytes&name=b":             "Ab ab",
+		"sort=no_such_field":                    "Ab ab c d e",
 		"sort=message_stats.publish&name=b":     "ab Ab",
 		"sort=name&sort_reverse=true&name=none": "",
 	} {
@@ -143,6 +145,18 @@ func TestListsPageFilterAndSort(t *testing.T) {
 	for _, query := range []string{"page=2", "page=0", "page=1&page_size=501", "name=(&use_regex=true", "lengths_age=100000&lengths_incr=1"} {
 		n.want(400, "GET /api/queues?"+query, "")
 	}
+}
+
+func TestBindingsAreSearchedByDestinationAndKey(t *testing.T) {
+	n := start(t)
+	for queue, key := range map[string]string{"billing": "paid", "quotes": "asked", "paid": "late"} {
+		n.want(201, "PUT /api/queues/%2F/"+queue, "")
+		n.want(201, "POST /api/bindings/%2F/e/amq.topic/q/"+queue, `{"routing_key":"`+key+`"}`)
+	}
+	const bindings = "/api/exchanges/%2F/amq.topic/bindings/source?columns=destination&"
+	n.shows(bindings+"name=q", `[{"destination":"quotes"}]`)
+	n.shows(bindings+"name=%5Epaid$&use_regex=true", `[{"destination":"billing"},{"destination":"paid"}]`)
+	n.shows(bindings+"sort=routing_key", `[{"destination":"quotes"},{"destination":"paid"},{"destination":"billing"}]`)
 }
 
 func TestPoliciesReachLiveQueues(t *testing.T) {

@@ -1,0 +1,60 @@
+package admin
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/jsontable"
+)
+
+func channelName(c broker.ConsumerInfo) string { return channelKey{c.Client, c.Channel}.name() }
+
+func (s *Server) describeConsumer(c broker.ConsumerInfo) any {
+	who, details := c.Client.Identity(), connectionDetails(c.Client)
+	details["connection_name"], details["name"] = c.Client.Name(), channelName(c)
+	details["number"], details["user"], details["node"] = c.Channel, who.User, s.node
+	status := "up"
+	if !c.Active {
+		status = "waiting"
+	} else if c.SingleActive {
+		status = "single_active"
+	}
+	return object{
+		"consumer_tag": c.Tag, "queue": object{"name": c.Queue, "vhost": who.VHost}, "channel_details": details,
+		"ack_required": !c.NoAck, "exclusive": c.Exclusive, "prefetch_count": c.Prefetch,
+		"active": c.Active, "activity_status": status, "arguments": jsontable.Table(c.Arguments),
+	}
+}
+
+func (s *Server) describeConsumers(consumers []broker.ConsumerInfo) []any {
+	described := make([]any, len(consumers))
+	for i, c := range consumers {
+		described[i] = s.describeConsumer(c)
+	}
+	return described
+}
+
+func (s *Server) listConsumers(r *request) error {
+	return listing[broker.ConsumerInfo]{
+		identify: func(c broker.ConsumerInfo) (string, string) { return c.Client.Identity().VHost, c.Queue },
+		describe: s.describeConsumer,
+		tiebreak: func(a, b broker.ConsumerInfo) int {
+			if a.Tag != b.Tag || a.Client == b.Client {
+				return cmp.Or(strings.Compare(a.Tag, b.Tag), cmp.Compare(a.Channel, b.Channel))
+			}
+			return strings.Compare(a.Client.Name(), b.Client.Name())
+		},
+		search: func(c broker.ConsumerInfo, f *nameFilter) bool {
+			return f.keeps(c.Queue) || f.keeps(c.Tag) || f.keeps(channelName(c))
+		},
+	}.send(r, func(yield func(broker.ConsumerInfo) bool) {
+		for q := range gather(s, r, (*broker.VHost).AllQueues) {
+			for _, c := range q.Consumers() {
+				if !yield(c) {
+					return
+				}
+			}
+		}
+	})
+}

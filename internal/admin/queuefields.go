@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/jsontable"
+)
+
+func backlogOf(info *broker.QueueInfo) broker.Backlog {
+	return broker.Backlog{Counts: info.Counts, Waiting: info.Waiting, Consumers: info.Consumers}
+}
+
+func unacked(b broker.Backlog) int { return b.Live - b.Ready - b.Waiting }
+
+func lengthsOf(b broker.Backlog) reading {
+	return reading{placeMessages: float64(b.Live), placeReady: float64(b.Ready), placeUnacked: float64(unacked(b))}
+}
+
+func readQueue(q *broker.Queue) reading {
+	info := q.Info()
+	return trafficOf(info.Counters, lengthsOf(backlogOf(&info)))
+}
+
+// queueView describes queues for one request, one after another. It works out only the fields that are
+// shown or sorted by, because there may be 100,000 queues.
+type queueView struct {
+	server  *Server
+	request *request
+	shown   []string
+	traffic bool // whether rates or message counts are shown
+
+	queue    *broker.Queue
+	info     broker.QueueInfo
+	policies map[[2]*broker.Policy]object
+}
+
+// queueCounts and queueFields are all of a queue's fields but those with a history.
+var queueCounts = map[string]func(broker.Backlog) int64{
+	"messages":                     func(b broker.Backlog) int64 { return int64(b.Live) },
+	"messages_ready":               func(b broker.Backlog) int64 { return int64(b.Ready) },
+	"messages_unacknowledged":      func(b broker.Backlog) int64 { return int64(unacked(b)) },
+	"messages_waiting":             func(b broker.Backlog) int64 { return int64(b.Waiting) },
+	"message_bytes":                func(b broker.Backlog) int64 { return b.LiveBytes },
+	"message_bytes_ready":          func(b broker.Backlog) int64 { return b.ReadyBytes },
+	"message_bytes_unacknowledged": func(b broker.Backlog) int64 { return b.LiveBytes - b.ReadyBytes },
+	"consumers":                    func(b broker.Backlog) int64 { return int64(b.Consumers) },
+}
+
+var queueFields = map[string]func(*queueView) any{
+	"name":            func(v *queueView) any { return v.queue.Name() },
+	"vhost":           func(v *queueView) any { return v.queue.VHost().Name() },
+	"node":            func(v *queueView) any { return v.server.node },
+	"type":            func(v *queueView) any { return v.info.Type },
+	"state":           func(*queueView) any { return "running" },
+	"durable":         func(v *queueView) any { return v.info.Durable },
+	"auto_delete":     func(v *queueView) any { return v.info.AutoDelete },
+	"exclusive":       func(v *queueView) any { return v.info.Owner != nil },
+	"arguments":       func(v *queueView) any { return jsontable.Table(v.queue.Arguments()) },
+	"policy":          func(v *queueView) any { return policyName(v.info.Policy) },
+	"operator_policy": func(v *queueView) any { return policyName(v.info.OperatorPolicy) },
+
+	"effective_policy_definition": (*queueView).effectivePolicy,
+	ownerField:                    (*queueView).owner,
+}
+
+// ownerField is left out of a queue that is not exclusive.
+const ownerField = "owner_pid_details"
+
+func (s *Server) newQueueView(r *request) *queueView {
+	v := &queueView{server: s, request: r, traffic: r.columns.wantsTraffic(), policies: map[[2]*broker.Policy]object{}}
+	v.shown = slices.AppendSeq(slices.Collect(maps.Keys(queueCounts)), maps.Keys(queueFields))
+	v.shown = slices.DeleteFunc(v.shown, func(name string) bool { return !r.columns.wants(name) })
+	return v
+}
+
+func (v *queueView) turnTo(q *broker.Queue) *queueView {
+	v.queue, v.info = q, q.Info()
+	return v
+}
+
+func (v *queueView) describe(q *broker.Queue) object {
+	queue, backlog := make(object, len(v.shown)), backlogOf(&v.turnTo(q).info)
+	for _, name := range v.shown {
+		if count := queueCounts[name]; count != nil {
+			queue[name] = count(backlog)
+		} else if value := queueFields[name](v); value != nil || name != ownerField {
+			queue[name] = value
+		}
+	}
+	if v.traffic {
+		t := v.server.trend(q.VHost(), q, trafficOf(v.info.Counters, lengthsOf(backlog)))
+		t.describeTraffic(v.request, queue, queue)
+	}
+	return queue
+}
+
+func (v *queueView) sortBy(path string) func(*broker.Queue) sortKey {
+	if count := queueCounts[path]; count != nil {
+		return func(q *broker.Queue) sortKey { return sortKey{number: float64(count(q.Backlog()))} }
+	}
+	name, rest, _ := strings.Cut(path, ".")
+	if field := queueFields[name]; field != nil {
+		return func(q *broker.Queue) sortKey { return keyAt(field(v.turnTo(q)), rest) }
+	}
+	figure, byRate := strings.CutSuffix(strings.TrimPrefix(path, "message_stats."), "_details.rate")
+	switch place := slices.Index(slices.Concat(lengthNames, countNames), figure); {
+	case place >= 0 && byRate:
+		rate := v.server.queueRates(place)
+		return func(q *broker.Queue) sortKey { return sortKey{number: rate(q)} }
+	case place >= 0:
+		return func(q *broker.Queue) sortKey { return sortKey{number: readQueue(q)[place]} }
+	case strings.Contains(path, "_details."): // an average over the request's window
+		return func(q *broker.Queue) sortKey {
+			figures, t := object{}, v.server.trend(q.VHost(), q, readQueue(q))
+			t.describeTraffic(v.request, figures, figures)
+			return keyAt(figures, path)
+		}
+	}
+	return func(*broker.Queue) sortKey { return sortKey{} }
+}
+
+func (v *queueView) owner() any {
+	if v.info.Owner == nil {
+		return nil
+	}
+	return connectionDetails(v.info.Owner)
+}
+
+func (v *queueView) effectivePolicy() any {
+	pair := [2]*broker.Policy{v.info.Policy, v.info.OperatorPolicy}
+	if v.policies[pair] == nil {
+		v.policies[pair] = fieldsOf(mergePolicies(pair[0], pair[1]))
+	}
+	return v.policies[pair]
+}
+
+func policyName(p *broker.Policy) any {
+	if p == nil {
+		return nil
+	}
+	return p.Name
+}
+
+// mergePolicies merges a policy with an operator policy. Of two numbers the lower holds; otherwise the operator decides.
+func mergePolicies(policy, operator *broker.Policy) map[string]json.RawMessage {
+	merged := map[string]json.RawMessage{}
+	if policy != nil {
+		maps.Copy(merged, policy.Definition)
+	}
+	if operator != nil {
+		for key, value := range operator.Definition {
+			var own, limit float64
+			if json.Unmarshal(merged[key], &own) != nil || json.Unmarshal(value, &limit) != nil || limit < own {
+				merged[key] = value
+			}
+		}
+	}
+	return merged
+}
