@@ -5,7 +5,7 @@ import { get, post, Refusal, user } from './api.js';
 const mark = 'leveret.loggedIn';
 const retryMillis = 2000;
 
-export function forgetSession() {
+function forgetSession() {
   localStorage.removeItem(mark);
   user.set(null);
 }

@@ -27,7 +27,8 @@ function Attention({ queueCount }) {
 
 const Alarms = ({ node }) => html`
   ${node.mem_alarm && html`<p class="problem" role="alert">
-    <strong>Memory alarm.</strong> ${bytes(node.mem_used)} is in use and the limit is ${bytes(node.mem_limit)}. Publishers are blocked until use falls.
+    <strong>Memory alarm.</strong> Clients hold all of the ${bytes(node.mem_limit)} that they may.
+    Deliveries wait, and large messages and transactions are refused, until they hold less.
   </p>`}
   ${node.disk_free_alarm && html`<p class="problem" role="alert">
     <strong>Disk alarm.</strong> ${bytes(node.disk_free)} is free and ${bytes(node.disk_free_limit)} must be. Publishers are blocked until there is room.
@@ -35,7 +36,7 @@ const Alarms = ({ node }) => html`
 
 const NodeCharts = ({ node }) => html`<div class="columns narrow">
   <${Chart} title="Commit latency" source=${node} series=${{ Mean: 'io_sync_avg_time' }} format=${millis} axisFormat=${millis} />
-  <${Chart} title="Memory" note="alarm above ${bytes(node.mem_limit)}" source=${node} series=${{ Used: 'mem_used' }}
+  <${Chart} title="Memory" note="clients may hold ${bytes(node.mem_limit)}" source=${node} series=${{ Used: 'mem_used' }}
     format=${bytes} axisFormat=${bytes} />
   <${Chart} title="Disk" note="alarm below ${bytes(node.disk_free_limit)}" source=${node} series=${{ Free: 'disk_free' }}
     format=${bytes} axisFormat=${bytes} />
