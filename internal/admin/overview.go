@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/session"
 )
 
@@ -33,7 +34,7 @@ func (s *Server) overview(r *request) error {
 	overview := object{
 		"product_name": "Leveret", "product_version": s.options.Version, "leveret_version": s.options.Version,
 		"rabbitmq_version": session.RabbitMQVersion, "management_version": session.RabbitMQVersion,
-		"cluster_name": s.clusterName(), "node": s.node, "rates_mode": "basic", "default_queue_type": "classic",
+		"cluster_name": definitions.ClusterName(s.broker), "node": s.node, "rates_mode": "basic", "default_queue_type": "classic",
 		"sample_retention_policies": object{"global": []float64{brokerMemory.Seconds()}, "basic": []float64{subjectMemory.Seconds()}},
 
 		"exchange_types": exchangeTypes, "queue_totals": lengths, "message_stats": object{},
@@ -71,18 +72,9 @@ func (s *Server) describeListeners() []object {
 
 func (*Server) version(r *request) error { return r.reply(session.RabbitMQVersion) }
 
-const clusterNameParameter = "cluster_name"
-
-func (s *Server) clusterName() (name string) {
-	for _, p := range s.broker.GlobalParameters() {
-		if p.Name == clusterNameParameter && json.Unmarshal(p.Value, &name) == nil {
-			return name
-		}
-	}
-	return s.node
+func (s *Server) getClusterName(r *request) error {
+	return r.reply(object{"name": definitions.ClusterName(s.broker)})
 }
-
-func (s *Server) getClusterName(r *request) error { return r.reply(object{"name": s.clusterName()}) }
 
 func (s *Server) putClusterName(r *request) error {
 	var body struct{ Name string }
@@ -94,7 +86,7 @@ func (s *Server) putClusterName(r *request) error {
 	}
 	value, _ := json.Marshal(body.Name) // a string always encodes
 	return s.administer(r, func(c *broker.Change) (bool, error) {
-		_, err := c.PutParameter(nil, broker.Parameter{Name: clusterNameParameter, Value: value})
+		_, err := c.PutParameter(nil, broker.Parameter{Name: definitions.ClusterNameParameter, Value: value})
 		return false, err
 	})
 }

@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"slices"
-
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/shovel"
@@ -94,62 +92,4 @@ func (s *Server) putGlobalParameter(r *request) error {
 	}
 	p.Name = r.names["name"]
 	return s.administer(r, p.PutGlobal)
-}
-
-// policyKind is the component that holds policies of one kind.
-type policyKind string
-
-const (
-	policies         policyKind = broker.ComponentPolicy
-	operatorPolicies policyKind = broker.ComponentOperatorPolicy
-)
-
-func (k policyKind) find(s *Server, r *request) (all []definitions.Policy) {
-	for _, p := range s.parameters(r, func(component string) bool { return component == string(k) }) {
-		policy, _ := definitions.PolicyOf(p.VHost, broker.Parameter{Name: p.Name, Value: p.Value}) // checked when it was set
-		all = append(all, policy)
-	}
-	return all
-}
-
-func (k policyKind) list(s *Server, r *request) error {
-	return list(r, k.find(s, r), func(p definitions.Policy) (string, string) { return p.VHost, p.Name })
-}
-
-func (k policyKind) get(s *Server, r *request) error { return first(r, k.find(s, r)) }
-
-func (k policyKind) put(s *Server, r *request) error {
-	var p definitions.Policy
-	if err := r.decode(&p); err != nil {
-		return err
-	}
-	p.VHost, p.Name = r.vhost.Name(), r.names["name"]
-	return s.administer(r, func(c *broker.Change) (bool, error) { return p.Put(c, string(k)) })
-}
-
-func (k policyKind) delete(s *Server, r *request) error { return s.deleteFrom(r, string(k)) }
-
-func (s *Server) shovels(r *request) []shovel.Status {
-	if s.options.Shovels == nil {
-		return nil
-	}
-	statuses := s.options.Shovels.Statuses()
-	for i := range statuses {
-		statuses[i].Node = s.node
-	}
-	return slices.DeleteFunc(statuses, func(status shovel.Status) bool {
-		return !r.opens(observer, status.VHost) || !r.wants("vhost", status.VHost) || !r.wants("name", status.Name)
-	})
-}
-
-func (s *Server) listShovels(r *request) error {
-	return list(r, s.shovels(r), func(status shovel.Status) (string, string) { return status.VHost, status.Name })
-}
-
-func (s *Server) getShovel(r *request) error { return first(r, s.shovels(r)) }
-
-func (s *Server) deleteShovel(r *request) error { return s.deleteFrom(r, shovel.Component) }
-
-func (s *Server) restartShovel(r *request) error {
-	return r.changed(found(s.options.Shovels != nil && s.options.Shovels.Restart(r.vhost.Name(), r.names["name"])))
 }

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -14,10 +13,8 @@ func backlogOf(info *broker.QueueInfo) broker.Backlog {
 	return broker.Backlog{Counts: info.Counts, Waiting: info.Waiting, Consumers: info.Consumers}
 }
 
-func unacked(b broker.Backlog) int { return b.Live - b.Ready - b.Waiting }
-
 func lengthsOf(b broker.Backlog) reading {
-	return reading{placeMessages: float64(b.Live), placeReady: float64(b.Ready), placeUnacked: float64(unacked(b))}
+	return reading{placeMessages: float64(b.Live), placeReady: float64(b.Ready), placeUnacked: float64(b.Unacked())}
 }
 
 func readQueue(q *broker.Queue) reading {
@@ -42,7 +39,7 @@ type queueView struct {
 var queueCounts = map[string]func(broker.Backlog) int64{
 	"messages":                     func(b broker.Backlog) int64 { return int64(b.Live) },
 	"messages_ready":               func(b broker.Backlog) int64 { return int64(b.Ready) },
-	"messages_unacknowledged":      func(b broker.Backlog) int64 { return int64(unacked(b)) },
+	"messages_unacknowledged":      func(b broker.Backlog) int64 { return int64(b.Unacked()) },
 	"messages_waiting":             func(b broker.Backlog) int64 { return int64(b.Waiting) },
 	"message_bytes":                func(b broker.Backlog) int64 { return b.LiveBytes },
 	"message_bytes_ready":          func(b broker.Backlog) int64 { return b.ReadyBytes },
@@ -136,28 +133,4 @@ func (v *queueView) effectivePolicy() any {
 		v.policies[pair] = fieldsOf(mergePolicies(pair[0], pair[1]))
 	}
 	return v.policies[pair]
-}
-
-func policyName(p *broker.Policy) any {
-	if p == nil {
-		return nil
-	}
-	return p.Name
-}
-
-// mergePolicies merges a policy with an operator policy. Of two numbers the lower holds; otherwise the operator decides.
-func mergePolicies(policy, operator *broker.Policy) map[string]json.RawMessage {
-	merged := map[string]json.RawMessage{}
-	if policy != nil {
-		maps.Copy(merged, policy.Definition)
-	}
-	if operator != nil {
-		for key, value := range operator.Definition {
-			var own, limit float64
-			if json.Unmarshal(merged[key], &own) != nil || json.Unmarshal(value, &limit) != nil || limit < own {
-				merged[key] = value
-			}
-		}
-	}
-	return merged
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
-	"github.com/leveretmq/leveret/proto"
 )
 
 const maxBodyBytes = 20 << 20
@@ -127,51 +126,3 @@ func (r *request) changed(created bool, err error) error {
 }
 
 func (r *request) done(err error) error { return r.changed(false, err) }
-
-// failure is an error in RabbitMQ's form. Any other error is taken to be the request's fault.
-type failure struct {
-	Status int    `json:"-"`
-	Kind   string `json:"error"`
-	Reason string `json:"reason"`
-}
-
-func (f *failure) Error() string { return f.Reason }
-
-var errNotFound = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
-
-func refused(reason string) *failure {
-	return &failure{http.StatusUnauthorized, "not_authorised", reason}
-}
-
-func unavailable(reason string) *failure {
-	return &failure{http.StatusServiceUnavailable, "service_unavailable", reason}
-}
-
-func failureOf(err error) *failure {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f
-	}
-	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return &failure{http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body is larger than the limit of %d bytes", large.Limit)}
-	}
-	if refusal, ok := errors.AsType[*proto.Error](err); ok {
-		switch refusal.Code {
-		case proto.AccessRefused, proto.NotAllowed:
-			return refused(refusal.Reason)
-		case proto.NotFound:
-			return &failure{http.StatusNotFound, "not_found", refusal.Reason}
-		case proto.ResourceError, proto.InternalError, proto.ConnectionForced:
-			return unavailable(refusal.Reason)
-		}
-	}
-	return &failure{http.StatusBadRequest, "bad_request", definitions.Reason(err)}
-}
-
-func (r *request) fail(err error) {
-	f := failureOf(err)
-	// The challenge would make a browser cover the console with its own login box.
-	if f.Status == http.StatusUnauthorized && r.user == nil && !r.fromConsole() {
-		r.response.Header().Set("WWW-Authenticate", `Basic realm="Leveret"`)
-	}
-	_ = r.send(f.Status, f) // two strings always encode
-}

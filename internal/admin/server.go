@@ -9,12 +9,12 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
@@ -51,8 +51,7 @@ type Server struct {
 
 // New starts sampling the broker's rates. The server must be closed before the broker.
 func New(options Options) *Server {
-	host, _ := os.Hostname() // only a label
-	s := &Server{options: options, broker: options.Broker, node: "leveret@" + host, started: time.Now()}
+	s := &Server{options: options, broker: options.Broker, node: definitions.NodeName(), started: time.Now()}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.sample(s.started)

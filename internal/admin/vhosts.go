@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"encoding/json"
 	"errors"
 	"net/http"
 	"slices"
@@ -81,43 +80,4 @@ func (s *Server) protectVHost(r *request) error {
 	return s.administer(r, func(c *broker.Change) (bool, error) {
 		return c.PutVHost(r.vhost.Name(), func(m *broker.VHostMetadata) { m.ProtectedFromDeletion = r.Method == http.MethodPost })
 	})
-}
-
-func (s *Server) listVHostLimits(r *request) error {
-	type limits struct {
-		VHost string          `json:"vhost"`
-		Value json.RawMessage `json:"value"`
-	}
-	var all []limits
-	for _, v := range s.vhosts(r, observer) {
-		for _, p := range v.Parameters() {
-			if p.Component == broker.ComponentLimits {
-				all = append(all, limits{v.Name(), p.Value})
-			}
-		}
-	}
-	return list(r, all, func(l limits) (string, string) { return "", l.VHost })
-}
-
-// limitEdit returns the edit that a PUT or DELETE asks for, of a vhost's or a user's limits.
-func (r *request) limitEdit() (func(map[string]int64), error) {
-	if r.Method == http.MethodDelete {
-		return func(limits map[string]int64) { delete(limits, r.names["name"]) }, nil
-	}
-	var body struct{ Value *definitions.Number }
-	if err := r.decode(&body); err != nil {
-		return nil, err
-	}
-	if body.Value == nil {
-		return nil, errors.New("value is missing")
-	}
-	return func(limits map[string]int64) { limits[r.names["name"]] = int64(*body.Value) }, nil
-}
-
-func (s *Server) editVHostLimit(r *request) error {
-	edit, err := r.limitEdit()
-	if err != nil {
-		return err
-	}
-	return s.administer(r, func(c *broker.Change) (bool, error) { return false, definitions.EditLimits(c, r.vhost.Name(), edit) })
 }

@@ -84,6 +84,9 @@ type Backlog struct {
 	Waiting, Consumers int
 }
 
+// Unacked returns how many messages are delivered and not yet answered.
+func (b Backlog) Unacked() int { return b.Live - b.Ready - b.Waiting }
+
 // Backlog returns what the queue holds, and how many consume from it.
 func (q *Queue) Backlog() Backlog {
 	q.Lock()

@@ -12,15 +12,6 @@ import (
 	"github.com/leveretmq/leveret/proto"
 )
 
-// Import is Parse and Apply, for a broker that serves nobody yet: it hashes passwords inside the change.
-func Import(c *broker.Change, data []byte, vhost, owner string) (notes []string, err error) {
-	d, err := Parse(data)
-	if err != nil {
-		return nil, err
-	}
-	return d.Apply(c, vhost, owner)
-}
-
 // Apply adds the definitions to a change. Given a vhost, it puts everything in that one, and leaves
 // out what belongs to the whole broker. Shovels act with the permissions of owner. The notes say
 // what was left out or has no effect. An error names its entry, and the change must then be given up.

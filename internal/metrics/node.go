@@ -1,31 +1,23 @@
 package metrics
 
 import (
-	"encoding/json"
-	"os"
 	"runtime"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/session"
 )
 
 func (c *collector) collectIdentity(out scrape) {
-	host, _ := os.Hostname() // it cannot fail on Linux
-	node := "leveret@" + label(host)
-	cluster, endpoint := node, "aggregated"
-	for _, parameter := range c.Broker.GlobalParameters() {
-		if parameter.Name == "cluster_name" {
-			_ = json.Unmarshal(parameter.Value, &cluster) // one that is not text is no name
-		}
-	}
+	endpoint := "aggregated"
 	if c.perObject {
 		endpoint = "per-object"
 	}
 	out.info("rabbitmq_identity_info", "The node and the cluster name.",
-		prometheus.Labels{"rabbitmq_node": node, "rabbitmq_cluster": cluster, "rabbitmq_endpoint": endpoint})
+		prometheus.Labels{"rabbitmq_node": definitions.NodeName(), "rabbitmq_cluster": definitions.ClusterName(c.Broker), "rabbitmq_endpoint": endpoint})
 	out.info("rabbitmq_build_info", "Leveret's release, and the RabbitMQ release whose behaviour it follows.",
 		prometheus.Labels{"rabbitmq_version": session.RabbitMQVersion, "leveret_version": c.Version, "go_version": runtime.Version()})
 	out.gauge("rabbitmq_erlang_uptime_seconds", "Time since the broker started.", time.Since(c.started).Seconds())

@@ -12,7 +12,7 @@ var queueGauges = [...]struct {
 }{
 	{"rabbitmq_queue_messages", "Messages in the queue.", func(q *broker.Backlog) int64 { return int64(q.Live) }},
 	{"rabbitmq_queue_messages_ready", "Messages ready to be delivered.", func(q *broker.Backlog) int64 { return int64(q.Ready) }},
-	{"rabbitmq_queue_messages_unacked", "Messages delivered and not acknowledged.", func(q *broker.Backlog) int64 { return int64(q.Live - q.Ready - q.Waiting) }},
+	{"rabbitmq_queue_messages_unacked", "Messages delivered and not acknowledged.", func(q *broker.Backlog) int64 { return int64(q.Unacked()) }},
 	{"leveret_queue_messages_waiting", "Messages in retry backoff.", func(q *broker.Backlog) int64 { return int64(q.Waiting) }},
 	{"rabbitmq_queue_messages_bytes", "Size of the bodies in the queue.", func(q *broker.Backlog) int64 { return q.LiveBytes }},
 	{"rabbitmq_queue_messages_ready_bytes", "Size of the ready bodies.", func(q *broker.Backlog) int64 { return q.ReadyBytes }},

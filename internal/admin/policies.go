@@ -1,0 +1,66 @@
+package admin
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/definitions"
+)
+
+// policyKind is the component that holds policies of one kind.
+type policyKind string
+
+const (
+	policies         policyKind = broker.ComponentPolicy
+	operatorPolicies policyKind = broker.ComponentOperatorPolicy
+)
+
+func (k policyKind) find(s *Server, r *request) (all []definitions.Policy) {
+	for _, p := range s.parameters(r, func(component string) bool { return component == string(k) }) {
+		policy, _ := definitions.PolicyOf(p.VHost, broker.Parameter{Name: p.Name, Value: p.Value}) // checked when it was set
+		all = append(all, policy)
+	}
+	return all
+}
+
+func (k policyKind) list(s *Server, r *request) error {
+	return list(r, k.find(s, r), func(p definitions.Policy) (string, string) { return p.VHost, p.Name })
+}
+
+func (k policyKind) get(s *Server, r *request) error { return first(r, k.find(s, r)) }
+
+func (k policyKind) put(s *Server, r *request) error {
+	var p definitions.Policy
+	if err := r.decode(&p); err != nil {
+		return err
+	}
+	p.VHost, p.Name = r.vhost.Name(), r.names["name"]
+	return s.administer(r, func(c *broker.Change) (bool, error) { return p.Put(c, string(k)) })
+}
+
+func (k policyKind) delete(s *Server, r *request) error { return s.deleteFrom(r, string(k)) }
+
+func policyName(p *broker.Policy) any {
+	if p == nil {
+		return nil
+	}
+	return p.Name
+}
+
+// mergePolicies merges a policy with an operator policy. Of two numbers the lower holds; otherwise the operator decides.
+func mergePolicies(policy, operator *broker.Policy) map[string]json.RawMessage {
+	merged := map[string]json.RawMessage{}
+	if policy != nil {
+		maps.Copy(merged, policy.Definition)
+	}
+	if operator != nil {
+		for key, value := range operator.Definition {
+			var own, limit float64
+			if json.Unmarshal(merged[key], &own) != nil || json.Unmarshal(value, &limit) != nil || limit < own {
+				merged[key] = value
+			}
+		}
+	}
+	return merged
+}

@@ -1,0 +1,32 @@
+package admin
+
+import (
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/shovel"
+)
+
+func (s *Server) shovels(r *request) []shovel.Status {
+	if s.options.Shovels == nil {
+		return nil
+	}
+	statuses := s.options.Shovels.Statuses()
+	for i := range statuses {
+		statuses[i].Node = s.node
+	}
+	return slices.DeleteFunc(statuses, func(status shovel.Status) bool {
+		return !r.opens(observer, status.VHost) || !r.wants("vhost", status.VHost) || !r.wants("name", status.Name)
+	})
+}
+
+func (s *Server) listShovels(r *request) error {
+	return list(r, s.shovels(r), func(status shovel.Status) (string, string) { return status.VHost, status.Name })
+}
+
+func (s *Server) getShovel(r *request) error { return first(r, s.shovels(r)) }
+
+func (s *Server) deleteShovel(r *request) error { return s.deleteFrom(r, shovel.Component) }
+
+func (s *Server) restartShovel(r *request) error {
+	return r.changed(found(s.options.Shovels != nil && s.options.Shovels.Restart(r.vhost.Name(), r.names["name"])))
+}

@@ -1,0 +1,28 @@
+package definitions
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+// ClusterNameParameter is the global parameter that names the cluster.
+const ClusterNameParameter = "cluster_name"
+
+// NodeName returns what the API and the metrics call this node.
+func NodeName() string {
+	host, _ := os.Hostname() // it cannot fail on Linux
+	return "leveret@" + strings.ToValidUTF8(host, "?")
+}
+
+// ClusterName returns the name that an operator has given, or else the node's.
+func ClusterName(b *broker.Broker) (name string) {
+	for _, p := range b.GlobalParameters() {
+		if p.Name == ClusterNameParameter && json.Unmarshal(p.Value, &name) == nil && name != "" {
+			return name
+		}
+	}
+	return NodeName()
+}
