@@ -14,7 +14,8 @@ const maxFilterBytes = 1024
 
 // nameFilter keeps the names that hold a text, or match a pattern, in either case.
 type nameFilter struct {
-	text    []byte // in lower case. With a pattern, it is what every match holds, which rules out most names sooner.
+	// texts are in lower case. With a pattern they are what every match holds, which rules out most names sooner.
+	texts   []string
 	pattern *regexp.Regexp
 	lowered []byte
 }
@@ -27,29 +28,27 @@ func newNameFilter(text string, isPattern bool) (*nameFilter, error) {
 	case len(text) > maxFilterBytes:
 		return nil, fmt.Errorf("name is longer than %d bytes", maxFilterBytes)
 	case !isPattern:
-		return &nameFilter{text: []byte(strings.ToLower(text))}, nil
+		return &nameFilter{texts: []string{strings.ToLower(text)}}, nil
 	}
 	pattern, err := regexp.Compile("(?i)" + text)
 	if err != nil {
 		return nil, errors.New("name is not a regular expression: " + err.Error())
 	}
 	tree, _ := syntax.Parse(pattern.String(), syntax.Perl) // it has compiled
-	return &nameFilter{text: []byte(strings.ToLower(longestLiteral(tree))), pattern: pattern}, nil
+	return &nameFilter{texts: literalsOf(tree), pattern: pattern}, nil
 }
 
-// longestLiteral returns a text that every match of an expression holds.
-func longestLiteral(tree *syntax.Regexp) (longest string) {
+// literalsOf returns, in lower case, texts that every match of an expression holds.
+func literalsOf(tree *syntax.Regexp) (literals []string) {
 	switch tree.Op {
 	case syntax.OpLiteral:
-		return string(tree.Rune)
+		return []string{strings.ToLower(string(tree.Rune))}
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
 		for _, part := range tree.Sub {
-			if literal := longestLiteral(part); len(literal) > len(longest) {
-				longest = literal
-			}
+			literals = append(literals, literalsOf(part)...)
 		}
 	}
-	return longest
+	return literals
 }
 
 func (f *nameFilter) keeps(name string) bool {
@@ -59,10 +58,15 @@ func (f *nameFilter) keeps(name string) bool {
 		case c >= utf8.RuneSelf && f.pattern != nil: // beyond ASCII, patterns fold case in a way of their own
 			return f.pattern.MatchString(name)
 		case c >= utf8.RuneSelf:
-			return strings.Contains(strings.ToLower(name), string(f.text))
+			return strings.Contains(strings.ToLower(name), f.texts[0])
 		case 'A' <= c && c <= 'Z':
 			f.lowered[i] += 'a' - 'A'
 		}
 	}
-	return bytes.Contains(f.lowered, f.text) && (f.pattern == nil || f.pattern.MatchString(name))
+	for _, text := range f.texts {
+		if !bytes.Contains(f.lowered, []byte(text)) {
+			return false
+		}
+	}
+	return f.pattern == nil || f.pattern.MatchString(name)
 }

@@ -205,7 +205,11 @@ func (s *Server) queueRates(place int) func(*broker.Queue) float64 {
 	vhosts, since := s.history.vhosts, s.history.ticks.previous
 	seconds := rateSeconds(since)
 	return func(q *broker.Queue) float64 {
-		change := readQueue(q)[place]
+		backlog, counters := q.Activity()
+		if backlog.Live == 0 && counters == (broker.Counters{}) { // most of a great many queues
+			return 0
+		}
+		change := trafficOf(counters, lengthsOf(backlog))[place]
 		if past := vhosts[q.VHost()]; past != nil {
 			change -= past.subjects[q].at(since)[place]
 		}

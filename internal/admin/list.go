@@ -44,7 +44,7 @@ func (l listing[T]) send(r *request, items iter.Seq[T]) error {
 	if err != nil {
 		return err
 	}
-	best := &ranking[T]{wanted: cmp.Or(page*size, math.MaxInt), reverse: r.flag("sort_reverse"), tiebreak: l.tiebreak}
+	best := &ranking[T]{wanted: cmp.Or(page*size, math.MaxInt32), reverse: r.flag("sort_reverse"), tiebreak: l.tiebreak}
 	total, kept := l.rank(best, items, filter, l.key(r.query.Get("sort")))
 	if page == 0 {
 		l.write(r, "[", best.from(0), "]")

@@ -80,12 +80,13 @@ func (k *ranking[T]) compare(a, b *row[T]) int {
 	if k.reverse {
 		a, b = b, a
 	}
-	switch {
-	case a.key.number != b.key.number:
+	if a.key.number != b.key.number {
 		return cmp.Compare(a.key.number, b.key.number)
-	case a.key.text != b.key.text:
-		return strings.Compare(a.key.text, b.key.text)
-	case a.vhost != b.vhost:
+	}
+	if order := strings.Compare(a.key.text, b.key.text); order != 0 {
+		return order
+	}
+	if a.vhost != b.vhost {
 		return strings.Compare(a.vhost, b.vhost)
 	}
 	if order := strings.Compare(a.name, b.name); order != 0 || k.tiebreak == nil {
@@ -98,10 +99,11 @@ func (k *ranking[T]) add(r row[T]) {
 	if k.trimmed && k.compare(&r, &k.cutoff) >= 0 {
 		return
 	}
-	if len(k.rows) == cap(k.rows) {
-		k.rows = slices.Grow(k.rows, len(k.rows)) // append grows a long slice by only a quarter
+	room := k.wanted + max(k.wanted, minSpareRows)
+	if n := len(k.rows); n == cap(k.rows) {
+		k.rows = slices.Grow(k.rows, min(7*n, room-n)) // append would copy a long slice many times
 	}
-	if k.rows = append(k.rows, r); len(k.rows)-k.wanted > max(k.wanted, minSpareRows) {
+	if k.rows = append(k.rows, r); len(k.rows) == room {
 		k.partition(k.rows, k.wanted)
 		k.cutoff, k.trimmed = k.rows[k.wanted], true
 		k.rows = k.rows[:k.wanted]

@@ -9,20 +9,16 @@ import (
 	"github.com/leveretmq/leveret/internal/jsontable"
 )
 
-func backlogOf(info *broker.QueueInfo) broker.Backlog {
-	return broker.Backlog{Counts: info.Counts, Waiting: info.Waiting, Consumers: info.Consumers}
-}
-
 func lengthsOf(b broker.Backlog) reading {
 	return reading{placeMessages: float64(b.Live), placeReady: float64(b.Ready), placeUnacked: float64(b.Unacked())}
 }
 
 func readQueue(q *broker.Queue) reading {
-	info := q.Info()
-	return trafficOf(info.Counters, lengthsOf(backlogOf(&info)))
+	backlog, counters := q.Activity()
+	return trafficOf(counters, lengthsOf(backlog))
 }
 
-// queueView describes queues for one request, one after another. It works out only the fields that are
+// queueView describes queues for one request. It works out only the fields that are
 // shown or sorted by, because there may be 100,000 queues.
 type queueView struct {
 	server  *Server
@@ -30,8 +26,7 @@ type queueView struct {
 	shown   []string
 	traffic bool // whether rates or message counts are shown
 
-	queue    *broker.Queue
-	info     broker.QueueInfo
+	// policies holds the effective definition for each pair of a policy and an operator policy.
 	policies map[[2]*broker.Policy]object
 }
 
@@ -47,18 +42,18 @@ var queueCounts = map[string]func(broker.Backlog) int64{
 	"consumers":                    func(b broker.Backlog) int64 { return int64(b.Consumers) },
 }
 
-var queueFields = map[string]func(*queueView) any{
-	"name":            func(v *queueView) any { return v.queue.Name() },
-	"vhost":           func(v *queueView) any { return v.queue.VHost().Name() },
-	"node":            func(v *queueView) any { return v.server.node },
-	"type":            func(v *queueView) any { return v.info.Type },
-	"state":           func(*queueView) any { return "running" },
-	"durable":         func(v *queueView) any { return v.info.Durable },
-	"auto_delete":     func(v *queueView) any { return v.info.AutoDelete },
-	"exclusive":       func(v *queueView) any { return v.info.Owner != nil },
-	"arguments":       func(v *queueView) any { return jsontable.Table(v.queue.Arguments()) },
-	"policy":          func(v *queueView) any { return policyName(v.info.Policy) },
-	"operator_policy": func(v *queueView) any { return policyName(v.info.OperatorPolicy) },
+var queueFields = map[string]func(*queueView, *broker.Queue) any{
+	"name":            func(_ *queueView, q *broker.Queue) any { return q.Name() },
+	"vhost":           func(_ *queueView, q *broker.Queue) any { return q.VHost().Name() },
+	"node":            func(v *queueView, _ *broker.Queue) any { return v.server.node },
+	"type":            func(_ *queueView, q *broker.Queue) any { return q.Type() },
+	"state":           func(*queueView, *broker.Queue) any { return "running" },
+	"durable":         func(_ *queueView, q *broker.Queue) any { return q.Info().Durable },
+	"auto_delete":     func(_ *queueView, q *broker.Queue) any { return q.Info().AutoDelete },
+	"exclusive":       func(_ *queueView, q *broker.Queue) any { return q.Info().Owner != nil },
+	"arguments":       func(_ *queueView, q *broker.Queue) any { return jsontable.Table(q.Arguments()) },
+	"policy":          func(_ *queueView, q *broker.Queue) any { return policyName(q.Info().Policy) },
+	"operator_policy": func(_ *queueView, q *broker.Queue) any { return policyName(q.Info().OperatorPolicy) },
 
 	"effective_policy_definition": (*queueView).effectivePolicy,
 	ownerField:                    (*queueView).owner,
@@ -74,22 +69,18 @@ func (s *Server) newQueueView(r *request) *queueView {
 	return v
 }
 
-func (v *queueView) turnTo(q *broker.Queue) *queueView {
-	v.queue, v.info = q, q.Info()
-	return v
-}
-
 func (v *queueView) describe(q *broker.Queue) object {
-	queue, backlog := make(object, len(v.shown)), backlogOf(&v.turnTo(q).info)
+	queue := make(object, len(v.shown))
+	backlog, counters := q.Activity()
 	for _, name := range v.shown {
 		if count := queueCounts[name]; count != nil {
 			queue[name] = count(backlog)
-		} else if value := queueFields[name](v); value != nil || name != ownerField {
+		} else if value := queueFields[name](v, q); value != nil || name != ownerField {
 			queue[name] = value
 		}
 	}
 	if v.traffic {
-		t := v.server.trend(q.VHost(), q, trafficOf(v.info.Counters, lengthsOf(backlog)))
+		t := v.server.trend(q.VHost(), q, trafficOf(counters, lengthsOf(backlog)))
 		t.describeTraffic(v.request, queue, queue)
 	}
 	return queue
@@ -101,7 +92,7 @@ func (v *queueView) sortBy(path string) func(*broker.Queue) sortKey {
 	}
 	name, rest, _ := strings.Cut(path, ".")
 	if field := queueFields[name]; field != nil {
-		return func(q *broker.Queue) sortKey { return keyAt(field(v.turnTo(q)), rest) }
+		return func(q *broker.Queue) sortKey { return keyAt(field(v, q), rest) }
 	}
 	figure, byRate := strings.CutSuffix(strings.TrimPrefix(path, "message_stats."), "_details.rate")
 	switch place := slices.Index(slices.Concat(lengthNames, countNames), figure); {
@@ -120,15 +111,16 @@ func (v *queueView) sortBy(path string) func(*broker.Queue) sortKey {
 	return func(*broker.Queue) sortKey { return sortKey{} }
 }
 
-func (v *queueView) owner() any {
-	if v.info.Owner == nil {
-		return nil
+func (*queueView) owner(q *broker.Queue) any {
+	if owner := q.Info().Owner; owner != nil {
+		return connectionDetails(owner)
 	}
-	return connectionDetails(v.info.Owner)
+	return nil
 }
 
-func (v *queueView) effectivePolicy() any {
-	pair := [2]*broker.Policy{v.info.Policy, v.info.OperatorPolicy}
+func (v *queueView) effectivePolicy(q *broker.Queue) any {
+	info := q.Info()
+	pair := [2]*broker.Policy{info.Policy, info.OperatorPolicy}
 	if v.policies[pair] == nil {
 		v.policies[pair] = fieldsOf(mergePolicies(pair[0], pair[1]))
 	}
