@@ -1,9 +1,11 @@
 package admin
 
 import (
-	"fmt"
+	"math"
 	"slices"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/leveretmq/leveret/internal/broker"
 )
@@ -53,7 +55,7 @@ func (s *Server) examine(q *broker.Queue) concern {
 	t := s.trend(q.VHost(), q, lengthsOf(info))
 	earlier, lately := t.at(time.Now().Add(-growthPeriod).UnixMilli()), t.at(t.sinceMillis)
 	if rate := t.rates()[placeReady]; rate > 0 && lately[placeReady] > earlier[placeReady] {
-		c.Reasons = append(c.Reasons, reason{"growing", fmt.Sprintf("Growing by %g messages a second", rate)})
+		c.Reasons = append(c.Reasons, reason{"growing", growthText(rate)})
 	}
 	if info.Consumers == 0 {
 		c.Reasons = append(c.Reasons, reason{"no_consumers", "Has messages but no consumers"})
@@ -62,4 +64,11 @@ func (s *Server) examine(q *broker.Queue) concern {
 		c.Reasons = append(c.Reasons, reason{"old_message", "The next message has waited " + time.Since(entered).Round(time.Second).String()})
 	}
 	return c
+}
+
+func growthText(rate float64) string {
+	if rate >= 100 {
+		rate = math.Round(rate)
+	}
+	return "Growing by " + humanize.Commaf(rate) + " messages a second"
 }

@@ -78,6 +78,14 @@ func TestHistoryFollowsAQueueAndSkipsIdleOnes(t *testing.T) {
 	}
 }
 
+func TestGrowthIsWrittenInPlainDigits(t *testing.T) {
+	for rate, want := range map[float64]string{0.4: "0.4", 1_234_567.8: "1,234,568"} {
+		if got := growthText(rate); got != "Growing by "+want+" messages a second" {
+			t.Errorf("%v gives %q", rate, got)
+		}
+	}
+}
+
 func TestHistoryIsBoundedAndShrinksWhenIdle(t *testing.T) {
 	const queues = maxCharted + 100
 	s, v := sampledByHand(t, queues)
