@@ -32,6 +32,25 @@ func TestAPageIsThatPartOfTheSortedList(t *testing.T) {
 	})
 }
 
+// A large vhost is walked in another order than a small one, through buffers that earlier walks have used.
+func TestEveryQueueOfALargeVHostIsWalkedOnce(t *testing.T) {
+	const queues = 20_000
+	_, v := sampledByHand(t, queues)
+	for range v.AllQueues() {
+		break
+	}
+	for range 2 {
+		seen, walked := map[string]bool{}, 0
+		for q := range v.AllQueues() {
+			seen[q.Name()] = true
+			walked++
+		}
+		if len(seen) != queues || walked != queues {
+			t.Errorf("%d steps found %d of %d queues", walked, len(seen), queues)
+		}
+	}
+}
+
 func TestFiltersAgreeWithPlainSearches(t *testing.T) {
 	names := []string{"", "Orders.EU", "orders.eu", "bord", "ab", "abab", "task", "taſK", "ÉTÉ", "été", "\xffAb"}
 	for _, text := range []string{"ORD", `^orders\.`, "(ab)+$", "x?ab", "(ord)*b", "ord|ab", "(?-i)EU", "ſk", "task", "é", "[a-c]{2}", "(orders){0}"} {
