@@ -60,7 +60,7 @@ func openShop(t *testing.T, broker *brokertest.Broker) *amqp.Channel {
 func trade(ch *amqp.Channel) {
 	order := amqp.Publishing{Body: []byte("{}"), DeliveryMode: amqp.Persistent}
 	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		for range int(40 + 18*math.Sin(time.Since(start).Seconds()/6)) {
+		for range int(400 + 180*math.Sin(time.Since(start).Seconds()/6)) {
 			if ch.Publish("orders", "order.paid", false, false, order) != nil {
 				return
 			}
