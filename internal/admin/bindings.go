@@ -71,7 +71,7 @@ func defaultBinding(q *broker.Queue) broker.BindingSpec {
 func bindingsFrom(x *broker.Exchange) iter.Seq[binding] {
 	return func(yield func(binding) bool) {
 		v := x.VHost()
-		for spec := range x.AllOutgoing() {
+		for spec := range x.Outgoing() {
 			if !yield(binding{v.Name(), spec}) {
 				return
 			}

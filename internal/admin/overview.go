@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/session"
 )
 
@@ -34,7 +33,7 @@ func (s *Server) overview(r *request) error {
 	overview := object{
 		"product_name": "Leveret", "product_version": s.options.Version, "leveret_version": s.options.Version,
 		"rabbitmq_version": session.RabbitMQVersion, "management_version": session.RabbitMQVersion,
-		"cluster_name": definitions.ClusterName(s.broker), "node": s.node, "rates_mode": "basic", "default_queue_type": "classic",
+		"cluster_name": s.broker.ClusterName(), "node": s.node, "rates_mode": "basic", "default_queue_type": "classic",
 		"sample_retention_policies": object{"global": []float64{brokerMemory.Seconds()}, "basic": []float64{subjectMemory.Seconds()}},
 
 		"exchange_types": exchangeTypes, "queue_totals": lengths, "message_stats": object{},
@@ -73,7 +72,7 @@ func (s *Server) describeListeners() []object {
 func (*Server) version(r *request) error { return r.reply(session.RabbitMQVersion) }
 
 func (s *Server) getClusterName(r *request) error {
-	return r.reply(object{"name": definitions.ClusterName(s.broker)})
+	return r.reply(object{"name": s.broker.ClusterName()})
 }
 
 func (s *Server) putClusterName(r *request) error {
@@ -86,7 +85,7 @@ func (s *Server) putClusterName(r *request) error {
 	}
 	value, _ := json.Marshal(body.Name) // a string always encodes
 	return s.administer(r, func(c *broker.Change) (bool, error) {
-		_, err := c.PutParameter(nil, broker.Parameter{Name: definitions.ClusterNameParameter, Value: value})
+		_, err := c.PutParameter(nil, broker.Parameter{Name: broker.ClusterNameParameter, Value: value})
 		return false, err
 	})
 }

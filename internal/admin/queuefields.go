@@ -57,6 +57,18 @@ var queueFields = map[string]func(*queueView, *broker.Queue) any{
 
 	"effective_policy_definition": (*queueView).effectivePolicy,
 	ownerField:                    (*queueView).owner,
+
+	"exclusive_consumer_tag":     consumerTag(func(c broker.ConsumerInfo) bool { return c.Exclusive }),
+	"single_active_consumer_tag": consumerTag(func(c broker.ConsumerInfo) bool { return c.SingleActive && c.Active }),
+}
+
+func consumerTag(wanted func(broker.ConsumerInfo) bool) func(*queueView, *broker.Queue) any {
+	return func(_ *queueView, q *broker.Queue) any {
+		if c, ok := q.FirstConsumer(); ok && wanted(c) {
+			return c.Tag
+		}
+		return nil
+	}
 }
 
 // ownerField is left out of a queue that is not exclusive.

@@ -32,17 +32,8 @@ func (s *Server) getQueue(r *request) error {
 	if err != nil {
 		return err
 	}
-	queue, consumers := s.newQueueView(r).describe(q), q.Consumers()
-	queue["consumer_details"] = s.describeConsumers(consumers)
-	queue["exclusive_consumer_tag"], queue["single_active_consumer_tag"] = nil, nil
-	for _, c := range consumers {
-		if c.Exclusive {
-			queue["exclusive_consumer_tag"] = c.Tag
-		}
-		if c.SingleActive && c.Active {
-			queue["single_active_consumer_tag"] = c.Tag
-		}
-	}
+	queue := s.newQueueView(r).describe(q)
+	queue["consumer_details"] = s.describeConsumers(q.Consumers())
 	return r.reply(queue)
 }
 

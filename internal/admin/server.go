@@ -14,7 +14,6 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
@@ -51,7 +50,7 @@ type Server struct {
 
 // New starts sampling the broker's rates. The server must be closed before the broker.
 func New(options Options) *Server {
-	s := &Server{options: options, broker: options.Broker, node: definitions.NodeName(), started: time.Now()}
+	s := &Server{options: options, broker: options.Broker, node: broker.NodeName(), started: time.Now()}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.sample(s.started)

@@ -179,7 +179,7 @@ func (c *Change) unbindIncoming(e *endpoint) {
 
 // unbindOutgoing replaces the matcher, which costs far less than emptying it.
 func (c *Change) unbindOutgoing(x *Exchange) {
-	bindings := x.outgoing.list()
+	bindings := x.outgoing.appendTo(nil)
 	for _, b := range bindings {
 		b.leaveDestination()
 		c.forget(&b.ref)
@@ -205,9 +205,4 @@ func specs(bindings []*Binding) []BindingSpec {
 // exchange's binding to each queue is implied, and not listed.
 func (e *endpoint) Incoming() []BindingSpec {
 	return specs(read(e.vhost.broker, func() []*Binding { return slices.Clone(e.incoming) }))
-}
-
-// Outgoing returns the bindings whose source is the exchange, in no order.
-func (x *Exchange) Outgoing() []BindingSpec {
-	return specs(read(x.vhost.broker, x.outgoing.list))
 }

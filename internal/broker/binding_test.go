@@ -38,8 +38,8 @@ func TestBindingsWhoseHashesCollideStayApart(t *testing.T) {
 		for i, key := range order {
 			set.remove(set.find(keyed(key)))
 			for j, other := range order {
-				if found := set.find(keyed(other)) != nil; found != (j > i) || len(set.list()) != len(order)-1-i {
-					t.Fatalf("without %s: %c found %t, of %d", order[:i+1], other, found, len(set.list()))
+				if found := set.find(keyed(other)) != nil; found != (j > i) || len(set.appendTo(nil)) != len(order)-1-i {
+					t.Fatalf("without %s: %c found %t, of %d", order[:i+1], other, found, len(set.appendTo(nil)))
 				}
 			}
 		}
@@ -63,7 +63,7 @@ func TestDeletedExchangeTakesItsBindingsUnlessTheChangeFails(t *testing.T) {
 		v := f.client.vhost
 		got, err := f.client.TestRoute("amq.fanout", "a.b", nil)
 		f.must(err)
-		if in, out := v.Queue("q").Incoming(), v.Exchange("amq.fanout").Outgoing(); !slices.Equal(got, reached) || len(in) != toQueue || len(out) != fromFanout {
+		if in, out := v.Queue("q").Incoming(), slices.Collect(v.Exchange("amq.fanout").Outgoing()); !slices.Equal(got, reached) || len(in) != toQueue || len(out) != fromFanout {
 			t.Errorf("%s a message reaches %v, and the bindings are %v and %v", when, got, in, out)
 		}
 	}

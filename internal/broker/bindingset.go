@@ -1,6 +1,9 @@
 package broker
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"slices"
+)
 
 // bindingKey tells the bindings of one source apart.
 type bindingKey struct {
@@ -52,8 +55,8 @@ func (s *bindingSet) remove(b *Binding) {
 	s.count--
 }
 
-func (s *bindingSet) list() []*Binding {
-	list := make([]*Binding, 0, s.count)
+func (s *bindingSet) appendTo(list []*Binding) []*Binding {
+	list = slices.Grow(list, s.count)
 	for _, b := range s.byHash {
 		for ; b != nil; b = b.sameHash {
 			list = append(list, b)

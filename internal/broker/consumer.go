@@ -275,6 +275,16 @@ func (q *Queue) Consumers() []ConsumerInfo {
 	return infos
 }
 
+// FirstConsumer describes the only consumer that can be exclusive, or the single active one.
+func (q *Queue) FirstConsumer() (info ConsumerInfo, ok bool) {
+	q.Lock()
+	defer q.Unlock()
+	if len(q.consumers) == 0 {
+		return info, false
+	}
+	return q.consumers[0].info(), true
+}
+
 func (c *Consumer) info() ConsumerInfo {
 	return ConsumerInfo{c.spec, c.channel.client, c.channel.number, c.prefetch, c.active(), c.queue.singleActive}
 }

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
 )
@@ -217,11 +216,8 @@ func (q *Queue) dismissConsumers(b *batch) {
 
 // QueueInfo is a queue at one moment.
 type QueueInfo struct {
-	index.Counts
-	// Waiting is how many of those that are live and not ready are in retry backoff.
-	Waiting   int
-	Consumers int
-	Counters  Counters
+	Backlog
+	Counters Counters
 
 	Type                 string
 	Durable, AutoDelete  bool
@@ -243,12 +239,7 @@ func (q *Queue) Info() QueueInfo {
 	if route := s.deadLetter; route != nil {
 		info.DeadLetterExchange, info.DeadLetterRoutingKey, info.HasDeadLetter = route.exchange, string(route.routingKey), true
 	}
-	q.Lock()
-	defer q.Unlock()
-	info.Counts, info.Consumers, info.Counters = q.stored.Counts(), len(q.consumers), q.counters
-	if q.timed != nil {
-		info.Waiting = q.timed.waiting
-	}
+	info.Backlog, info.Counters = q.Activity()
 	return info
 }
 

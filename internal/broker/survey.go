@@ -14,13 +14,15 @@ import (
 
 // AllQueues yields the queues that the vhost had when the walk began, in no order, and with no lock held.
 func (v *VHost) AllQueues() iter.Seq[*Queue] {
-	return walk(v.broker, v.queues, &queueSnapshots, prefetchQueues)
+	return walk(v.broker, &queueSnapshots, func(dst []*Queue) []*Queue {
+		return slices.AppendSeq(slices.Grow(dst, len(v.queues)), maps.Values(v.queues))
+	})
 }
 
-// AllOutgoing is Outgoing, one binding at a time.
-func (x *Exchange) AllOutgoing() iter.Seq[BindingSpec] {
+// Outgoing yields the bindings whose source is the exchange, in no order.
+func (x *Exchange) Outgoing() iter.Seq[BindingSpec] {
 	return func(yield func(BindingSpec) bool) {
-		walk(x.vhost.broker, x.outgoing, &bindingSnapshots, prefetchBindings)(func(b *Binding) bool { return yield(b.spec()) })
+		walk(x.vhost.broker, &bindingSnapshots, x.outgoing.appendTo)(func(b *Binding) bool { return yield(b.spec()) })
 	}
 }
 
@@ -35,24 +37,16 @@ var (
 	bindingSnapshots = sync.Pool{New: func() any { return new(snapshot[Binding]) }}
 )
 
-func walk[K comparable, T any](b *Broker, m map[K]*T, snapshots *sync.Pool, prefetch func([]*T) int) iter.Seq[*T] {
+// walk takes a snapshot under the topology lock, and yields it without.
+func walk[T any](b *Broker, snapshots *sync.Pool, take func(dst []*T) []*T) iter.Seq[*T] {
 	return func(yield func(*T) bool) {
 		s := snapshots.Get().(*snapshot[T])
-		s.found = read(b, func() []*T { return slices.AppendSeq(slices.Grow(s.found[:0], len(m)), maps.Values(m)) })
+		defer snapshots.Put(s)
+		s.found = read(b, func() []*T { return take(s.found[:0]) })
 		items := s.inMemoryOrder()
-		defer func() {
-			clear(s.found)
-			clear(items)
-			snapshots.Put(s)
-		}()
-		for group := range slices.Chunk(items, prefetchGroup) {
-			prefetch(group)
-			for _, item := range group {
-				if !yield(item) {
-					return
-				}
-			}
-		}
+		defer clear(s.found)
+		defer clear(items)
+		slices.Values(items)(yield)
 	}
 }
 
@@ -80,47 +74,12 @@ func (s *snapshot[T]) inMemoryOrder() []*T {
 	return s.ordered
 }
 
-// prefetchGroup is how many items are brought into the cache together. Their misses overlap there,
-// and a caller that works on each in turn would wait for them one by one.
-const prefetchGroup = 64
-
-// The prefetches read only what needs no lock.
-//
-//go:noinline
-func prefetchQueues(queues []*Queue) (unused int) {
-	for _, q := range queues {
-		unused += len(q.name) + len(q.label)
-	}
-	for _, q := range queues {
-		if unused += int(q.stored.ID()) + firstByte(q.name); q.settings.Load().policy != nil {
-			unused++
-		}
-	}
-	return unused
-}
-
-//go:noinline
-func prefetchBindings(bindings []*Binding) (unused int) {
-	for _, b := range bindings {
-		unused += len(b.destination.name) + firstByte(b.routingKey)
-	}
-	for _, b := range bindings {
-		unused += firstByte(b.destination.name)
-	}
-	return unused
-}
-
-func firstByte(text string) int {
-	if text == "" {
-		return 0
-	}
-	return int(text[0])
-}
-
 // Backlog is the part of a QueueInfo that is quickest to read.
 type Backlog struct {
 	index.Counts
-	Waiting, Consumers int
+	// Waiting is how many of those that are live and not ready are in retry backoff.
+	Waiting   int
+	Consumers int
 }
 
 // Unacked returns how many messages are delivered and not yet answered.

@@ -7,7 +7,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/session"
 )
 
@@ -17,7 +16,7 @@ func (c *collector) collectIdentity(out scrape) {
 		endpoint = "per-object"
 	}
 	out.info("rabbitmq_identity_info", "The node and the cluster name.",
-		prometheus.Labels{"rabbitmq_node": definitions.NodeName(), "rabbitmq_cluster": definitions.ClusterName(c.Broker), "rabbitmq_endpoint": endpoint})
+		prometheus.Labels{"rabbitmq_node": broker.NodeName(), "rabbitmq_cluster": c.Broker.ClusterName(), "rabbitmq_endpoint": endpoint})
 	out.info("rabbitmq_build_info", "Leveret's release, and the RabbitMQ release whose behaviour it follows.",
 		prometheus.Labels{"rabbitmq_version": session.RabbitMQVersion, "leveret_version": c.Version, "go_version": runtime.Version()})
 	out.gauge("rabbitmq_erlang_uptime_seconds", "Time since the broker started.", time.Since(c.started).Seconds())

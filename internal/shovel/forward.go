@@ -1,9 +1,7 @@
 package shovel
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -75,7 +73,7 @@ func (s *shovel) edit(raw []byte, now time.Time) ([]byte, error) {
 func (s *shovel) describeHop() (hop proto.Table) {
 	status := s.board.read()
 	for _, entry := range [][2]string{
-		{"shovelled-by", s.clusterName()}, {"shovel-type", status.Type}, {"shovel-name", status.Name}, {"shovel-vhost", status.VHost},
+		{"shovelled-by", s.broker.ClusterName()}, {"shovel-type", status.Type}, {"shovel-name", status.Name}, {"shovel-vhost", status.VHost},
 		{"src-uri", status.SrcURI}, {"dest-uri", status.DestURI},
 		{"src-queue", status.SrcQueue}, {"src-exchange", status.SrcExchange}, {"src-exchange-key", status.SrcExchangeKey},
 		{"dest-queue", status.DestQueue}, {"dest-exchange", status.DestExchange}, {"dest-exchange-key", status.DestExchangeKey},
@@ -85,14 +83,4 @@ func (s *shovel) describeHop() (hop proto.Table) {
 		}
 	}
 	return hop
-}
-
-func (s *shovel) clusterName() (name string) {
-	for _, p := range s.broker.GlobalParameters() {
-		if p.Name == "cluster_name" && json.Unmarshal(p.Value, &name) == nil {
-			return name
-		}
-	}
-	host, _ := os.Hostname()
-	return "leveret@" + host
 }

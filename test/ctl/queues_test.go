@@ -29,6 +29,15 @@ func TestListsTopology(t *testing.T) {
 	ctl.Prints("", "-q", "list_queues")
 }
 
+func TestListsAnExclusiveConsumersTag(t *testing.T) {
+	b, ctl := start(t)
+	ch := b.Channel()
+	fill(t, ch, "orders", nil)
+	_, err := ch.Consume("orders", "only", false, true, false, false, nil)
+	must(t, err)
+	ctl.Prints("orders\tonly\n", "-s", "list_queues", "name", "exclusive_consumer_tag")
+}
+
 func TestStreamsShowTheirType(t *testing.T) {
 	b, ctl := start(t)
 	fill(t, b.Channel(), "log", amqp.Table{"x-queue-type": "stream"}, "a")

@@ -165,7 +165,7 @@ func (c *client) contents() (lines []string) {
 				add("delayed by %q: %d", x.Name(), info.Delayed)
 			}
 		}
-		for _, b := range x.Outgoing() {
+		for b := range x.Outgoing() {
 			add("binding %q to %q: %t %q %q", b.Source, b.Destination, b.ToExchange, b.RoutingKey, []byte(b.Arguments))
 		}
 	}

@@ -1,11 +1,9 @@
-package definitions
+package broker
 
 import (
 	"encoding/json"
 	"os"
 	"strings"
-
-	"github.com/leveretmq/leveret/internal/broker"
 )
 
 // ClusterNameParameter is the global parameter that names the cluster.
@@ -18,7 +16,7 @@ func NodeName() string {
 }
 
 // ClusterName returns the name that an operator has given, or else the node's.
-func ClusterName(b *broker.Broker) (name string) {
+func (b *Broker) ClusterName() (name string) {
 	for _, p := range b.GlobalParameters() {
 		if p.Name == ClusterNameParameter && json.Unmarshal(p.Value, &name) == nil && name != "" {
 			return name
