@@ -66,9 +66,11 @@ func (l *loop) run() error {
 }
 
 func (l *loop) dispatch(fd int, events gnetpoll.IOEvent, _ gnetpoll.IOFlags) error {
-	if fd == l.mailbox.bell && !l.summoned() {
-		l.stayAwake()
-		return nil
+	if fd == l.mailbox.bell {
+		if l.vigil.rung = false; !l.summoned() {
+			l.stayAwake()
+			return nil
+		}
 	}
 	l.beginWork()
 	defer l.endWork()

@@ -12,6 +12,7 @@ import (
 type vigil struct {
 	lastWork time.Duration // since epoch
 	length   time.Duration // how long after that to go on polling
+	rung     bool          // the bell is rung for the vigil, and the loop has not heard it yet
 }
 
 const (
@@ -20,6 +21,8 @@ const (
 	// longVigil also spans the sync of a fast disk.
 	longVigil = 200 * time.Microsecond
 	hurryFor  = time.Millisecond
+	// Work that comes within noWait was already there, and says nothing of how long the next wait is.
+	noWait = 3 * time.Microsecond
 )
 
 // Hurry says that the peer waits for every answer and is all that the server has to do. For the
@@ -32,15 +35,18 @@ func (l *loop) beginWork() {
 	if now < time.Duration(l.server.hurryUntil.Load()) {
 		length = longVigil
 	}
-	// Without a processor to spare, polling would keep other goroutines waiting.
-	if now-v.lastWork > length || v.length == 0 && runtime.GOMAXPROCS(0) <= l.server.options.Loops {
-		length = 0
+	switch idle := now - v.lastWork; {
+	case idle < noWait:
+	case idle > length:
+		v.length = 0
+	case v.length > 0 || runtime.GOMAXPROCS(0) > l.server.options.Loops: // polling must not keep other goroutines waiting
+		v.length = length
 	}
-	v.length = length
 }
 
 func (l *loop) endWork() {
-	if l.vigil.lastWork = time.Since(epoch); l.vigil.length > 0 {
+	if l.vigil.lastWork = time.Since(epoch); l.vigil.length > 0 && !l.vigil.rung {
+		l.vigil.rung = true
 		l.mailbox.ring()
 	}
 }
@@ -49,6 +55,7 @@ func (l *loop) endWork() {
 func (l *loop) stayAwake() {
 	if time.Since(epoch)-l.vigil.lastWork < l.vigil.length {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the peer may be waiting for this core
+		l.vigil.rung = true
 		l.mailbox.ring()
 	}
 }

@@ -54,6 +54,10 @@ func (ch *Channel) Answer(tag uint64, multiple bool, verdict Verdict) error {
 	return nil
 }
 
+// PostponeAcks lets this turn leave its acks to be logged in the client's next, which it then asks
+// for. The deliveries that they make room for go first, and other clients' acks share the write.
+func (c *Client) PostponeAcks() { c.batch.postponesAcks = true }
+
 // Recover requeues everything that the channel has not answered.
 func (ch *Channel) Recover() {
 	b := ch.client.batch

@@ -43,12 +43,13 @@ type batch struct {
 	windows     []*window // the deduplication windows that the commit has locked
 	arena       []byte    // holds staged bytes that were made here and not read from a socket
 
-	answers     []answer
-	answersMove bool // some of them requeue or dead-letter
-	deaths      []death
-	deathsLeft  int
-	obituary    obituary
-	wakes       []*Client
+	answers       []answer
+	postponesAcks bool
+	answersMove   bool // some of them requeue or dead-letter
+	deaths        []death
+	deathsLeft    int
+	obituary      obituary
+	wakes         []*Client
 
 	message  store.Message // the one last read
 	delivery Delivery
@@ -124,7 +125,7 @@ func (b *batch) release() {
 		}
 		b.counters = Counters{}
 	}
-	b.client, b.barrier, b.lost, done = nil, 0, nil, true
+	b.client, b.barrier, b.lost, b.postponesAcks, done = nil, 0, nil, false, true
 }
 
 func (b *batch) abandon() {
@@ -233,8 +234,12 @@ func (b *batch) flush() {
 		b.commitDeaths()
 	}
 	b.wakeClients()
-	if b.writer.Pending() {
+	switch {
+	case !b.writer.Pending():
+	case !b.postponesAcks:
 		_, _ = b.writer.Commit() // if the log has no room for acks, the next checkpoint records them
+	case b.writer.Postpone():
+		b.client.waker.Wake() // its next turn writes them, unless another's does first
 	}
 }
 

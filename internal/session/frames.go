@@ -36,12 +36,14 @@ func (s *Session) badFrame(f proto.Frame, err error) {
 }
 
 func (s *Session) receiveFrames(data []byte) (consumed int) {
+	onlyAcks := true
 	for s.state == running && !s.paused {
 		rest := data[consumed:]
 		f, size := s.parseFrame(rest)
 		if size == 0 {
 			break
 		}
+		onlyAcks = onlyAcks && methodOf(f) == proto.IDBasicAck
 		if f.Channel == 0 {
 			s.connectionFrame(f)
 		} else if ch := s.channel(f.Channel); ch == nil {
@@ -52,6 +54,9 @@ func (s *Session) receiveFrames(data []byte) (consumed int) {
 			break
 		}
 		consumed += size
+	}
+	if onlyAcks && s.state == running { // nothing that the client could take as their receipt will be sent
+		s.client.PostponeAcks()
 	}
 	return consumed
 }

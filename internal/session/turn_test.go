@@ -93,3 +93,19 @@ func TestSocketIsLeftForTheClientToClose(t *testing.T) {
 		t.Errorf("the socket is closed: %v; the broker has %d clients", c.closed, len(b.Clients()))
 	}
 }
+
+func TestAckIsLoggedInTheNextTurnOrBeforeAnAnswer(t *testing.T) {
+	c, b := onRealFiles(t)
+	c.call(1, "queue.declare queue=jobs durable")
+	for _, next := range []func(){c.awaitWake, func() { c.call(2, "basic.qos prefetch_count=1") }} {
+		c.send(1, "basic.publish routing_key=jobs delivery_mode=2", "basic.get queue=jobs")
+		c.expect("basic.get_ok")
+		c.send(1, "basic.ack multiple")
+		if !b.Store().NewWriter().Pending() {
+			t.Fatal("the ack was not postponed")
+		}
+		if next(); b.Store().NewWriter().Pending() {
+			t.Fatal("the ack is still not logged")
+		}
+	}
+}

@@ -69,6 +69,7 @@ type Store struct {
 	queues      map[uint64]*Queue
 	nextQueueID uint64
 
+	postponed   postponed
 	maintenance maintenance
 	prefetches  chan prefetch
 	damage      damageLog

@@ -166,7 +166,7 @@ func (w *Writer) noteSettled(first place, count uint64) {
 
 // Pending reports whether Commit has anything to do.
 func (w *Writer) Pending() bool {
-	return w.changed || len(w.slots) > 0 || len(w.delivered) > 0
+	return w.changed || len(w.slots) > 0 || len(w.delivered) > 0 || w.store.postponed.waiting.Load()
 }
 
 // Commit writes the batch, applies it to the locked queues and unlocks them. The changes are on
@@ -208,6 +208,7 @@ func (w *Writer) commit(urgency segment.Urgency) (end Position, err error) {
 
 // addNotes adds the records for what is settled, removed and counted.
 func (w *Writer) addNotes() {
+	w.takePostponed()
 	for i := range w.slots {
 		if s := &w.slots[i]; s.queue.durable && len(s.removed) > 0 {
 			w.noteRemoved(s)

@@ -340,7 +340,13 @@ func (w *workflow) answerSome() error {
 		}
 		w.record()
 		w.overflow()
-		if err := w.turn(func() error { return h.channel.Answer(h.tag, false, verdict) }); err != nil {
+		err := w.turn(func() error {
+			if verdict == broker.Ack && h.tag%2 == 0 {
+				w.PostponeAcks()
+			}
+			return h.channel.Answer(h.tag, false, verdict)
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,33 @@
+package netpoll
+
+import (
+	"runtime"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestVigilEndsWithTheExchange(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	f := newFixture(t, false, Options{})
+	c, _ := f.connect(script{receive: func(c *Conn, data []byte) int {
+		c.Hurry()
+		return echo.receive(c, data)
+	}})
+	for range 1000 {
+		f.ping(c)
+	}
+	cpuTime := func() time.Duration {
+		var now unix.Timespec
+		f.check(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+		return time.Duration(now.Nano())
+	}
+	f.eventually("the loop sleeps", func() bool {
+		const watch = 100 * time.Millisecond
+		before := cpuTime()
+		time.Sleep(watch)
+		return cpuTime()-before < watch/20
+	})
+	f.ping(c)
+}
