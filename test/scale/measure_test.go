@@ -3,11 +3,15 @@
 package scale
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -281,5 +285,44 @@ func TestMeasureLatencyDuringUpkeep(t *testing.T) {
 	t.Logf("paced p99 %.0f µs, p99.9 %.0f µs, while the disk went from %d to %d MiB", f.P99, f.P999, before/footprint.MiB, after/footprint.MiB)
 	if after > before/2 {
 		t.Error("the upkeep did not happen during the measurement")
+	}
+}
+
+// Two consoles are open, one on the overview and one on the fullest queues.
+func TestMeasureLatencyBesideAConsole(t *testing.T) {
+	for _, queues := range []int{100, 100_000} {
+		t.Run(fmt.Sprint(queues, " queues"), func(t *testing.T) {
+			b := brokertest.Start(t)
+			connect(t, b).define(queues, func(i int) proto.Method {
+				return &proto.QueueDeclare{Queue: fmt.Sprint("queue-", i), Durable: true, NoWait: true}
+			})
+			var consoles sync.WaitGroup
+			measuring, stop := context.WithCancel(t.Context())
+			for _, path := range []string{
+				"overview?lengths_age=600&lengths_incr=5&msg_rates_age=600&msg_rates_incr=5", "nodes", "attention",
+				"queues?page=1&page_size=100&sort=messages&sort_reverse=true",
+			} {
+				consoles.Go(func() { poll(measuring, t, "http://guest:guest@"+b.HTTPAddr+"/api/"+path) })
+			}
+			f := runWorkload(t, b, bench.Selection{Names: []string{"paced"}}, bench.Options{Rounds: 1, Duration: 10 * time.Second})
+			stop()
+			consoles.Wait()
+			t.Logf("paced p99 %.0f µs, p99.9 %.0f µs", f.P99, f.P999)
+		})
+	}
+}
+
+// poll reads a URL as often as the console does.
+func poll(ctx context.Context, t *testing.T, url string) {
+	for ; ctx.Err() == nil; time.Sleep(2 * time.Second) {
+		answer, err := http.Get(url)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		_, err = io.Copy(io.Discard, answer.Body)
+		if err = errors.Join(err, answer.Body.Close()); err != nil || answer.StatusCode != http.StatusOK {
+			t.Errorf("%s: %s, %v", url, answer.Status, err)
+		}
 	}
 }
