@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // lazySyncDelay is how long a batch that nobody waits for may stay unsynced.
@@ -19,7 +21,7 @@ type Runner interface {
 	WakeNow()
 }
 
-// commit is the group commit. There is no timer: whatever arrives during one sync is the next batch.
+// commit is the group commit: whatever arrives during one sync is the next batch.
 type commit struct {
 	synced atomic.Uint64 // a Position
 	wanted bell
@@ -72,15 +74,15 @@ func (l *Log) Await(until Position) error {
 	return l.Err()
 }
 
-// maxSyncHere is the longest that syncs may be taking for SyncHere to make one.
-const maxSyncHere = 500 * time.Microsecond
+// quickSync is the longest that syncs may be taking for the disk to count as fast.
+const quickSync = 500 * time.Microsecond
 
 // SyncHere is Notify for a caller with nothing else to do. If the disk is fast and idle, it syncs
 // on the caller's goroutine, which spares waking one thread for the sync and another for its result.
 func (l *Log) SyncHere(until Position, waker Waker) {
 	if c := &l.commit; c.syncing.TryLock() {
 		var due []Waker
-		if c.typical <= maxSyncHere {
+		if c.typical <= quickSync {
 			due = l.commitLocked(nil)
 		}
 		c.syncing.Unlock()
@@ -91,12 +93,23 @@ func (l *Log) SyncHere(until Position, waker Waker) {
 	l.Notify(until, waker)
 }
 
+// On a fast disk, a crowd of clients would spend more CPU on small syncs than on their messages.
+// So after a sync that many waited for, the next lets more gather.
+const (
+	crowd     = 8
+	crowdWait = 150 * time.Microsecond
+)
+
 func (l *Log) runCommits() {
 	var due []Waker
-	for c := &l.commit; l.Err() == nil; {
-		c.wanted.wait()
+	for c, crowded := &l.commit, false; l.Err() == nil; {
+		if c.wanted.wait(); crowded {
+			wait := unix.NsecToTimespec(crowdWait.Nanoseconds())
+			_ = unix.Nanosleep(&wait, nil) // time.Sleep would round up to a millisecond
+		}
 		c.syncing.Lock()
 		due = l.commitLocked(due[:0])
+		crowded = len(due) >= crowd && c.typical <= quickSync
 		c.syncing.Unlock()
 		wakeAll(due)
 	}
