@@ -283,13 +283,15 @@ func TestRecycledFileShowsNothingOfItsEarlierLife(t *testing.T) {
 		t.Fatal("the tail was retired")
 	}
 	check(t, f.Retire(1))
-	for f.End().Segment() < 3 {
+	for f.End().Segment() < 3 || !bytes.Contains(d.Contents(f.name(f.End().Segment())), []byte("old record")) {
+		if f.End().Segment() >= 4 { // the third may have been prepared already
+			t.Fatal("the file was not reused")
+		}
 		f.commit("new record" + payload(0, 290))
 	}
-	if !bytes.Contains(d.Contents(f.name(3)), []byte("old record")) {
-		t.Fatal("the file was not reused")
+	for number := uint64(2); number < f.End().Segment(); number++ {
+		check(t, f.Retire(number))
 	}
-	check(t, f.Retire(2))
 	check(t, f.Close())
 	open(t, d.Kill(), small).expect(0, "new record"+payload(0, 290))
 }
@@ -518,4 +520,28 @@ func FuzzBatch(f *testing.F) {
 		_, _, err := sc.segment(&segment{number: 1, data: data}, firstBatchAt)
 		check(t, err)
 	})
+}
+
+func TestSmallCommitsMoveToAZeroedSegment(t *testing.T) {
+	dir := disk.OS(t.TempDir())
+	options := Options{Extension: "log", SegmentBytes: 1 << 20}
+	var want []string
+	for run := range 2 { // the second finds the first one's files, and knows nothing of them
+		f := open(t, dir, options)
+		f.expect(0, want...)
+		onZeroed := func() bool {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			return f.tail != nil && f.tail.zeroed
+		}
+		for deadline := time.Now().Add(30 * time.Second); !onZeroed(); {
+			if time.Now().After(deadline) {
+				t.Fatalf("run %d never left its tail", run)
+			}
+			want = append(want, payload(len(want), 1))
+			f.commit(want[len(want)-1])
+		}
+		check(t, f.Close())
+	}
+	open(t, dir, options).expect(0, want...)
 }

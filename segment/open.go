@@ -51,10 +51,10 @@ func (l *Log) files() ([]fileName, error) {
 	names, err := l.dir.List()
 	var files []fileName
 	for _, name := range names {
-		base, spare := strings.CutSuffix(name, spareSuffix)
+		base, isSpare := strings.CutSuffix(name, spareSuffix)
 		digits, _, _ := strings.Cut(base, ".")
 		if number, err := strconv.ParseUint(digits, 10, 33); err == nil && base == l.name(number) {
-			files = append(files, fileName{name, number, spare})
+			files = append(files, fileName{name, number, isSpare})
 		}
 	}
 	slices.SortFunc(files, func(a, b fileName) int { return cmp.Compare(a.number, b.number) })
@@ -80,7 +80,7 @@ func (l *Log) load() error {
 	for _, f := range files {
 		l.supply.lastNumber = f.number
 		if f.spare {
-			l.addSpare(f.name)
+			l.addSpare(spare{name: f.name})
 			continue
 		}
 		s, err := l.mapFile(f)

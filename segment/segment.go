@@ -16,6 +16,7 @@ type segment struct {
 	file    disk.File // open only until the segment is full and synced, so descriptors do not limit a backlog
 
 	fresh  bool // its blocks are allocated but were never written, which makes each sync update metadata
+	zeroed bool // its file was filled with zeros by this run
 	sparse bool // it was ended while much of it was still fresh, so it is not worth recycling
 }
 

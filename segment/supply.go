@@ -2,23 +2,10 @@ package segment
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/disk"
-)
-
-const (
-	spareSuffix = ".spare"
-	maxSpares   = 4
-
-	// A sync into fresh blocks also commits the file system's journal. For a long run of small
-	// commits it is cheaper to fill the file with zeros first; for large ones that doubles the writing.
-	smallCommitBytes = 64 << 10
-	smallCommitRun   = 64
-	zeroWriteBytes   = 64 << 10
-	zeroOutBytes     = 1 << 20 // short, so that commits do not queue behind it
 )
 
 // supply keeps the next segment ready, so that an append does not wait for the file system.
@@ -29,8 +16,8 @@ type supply struct {
 	wanted       chan struct{}
 
 	mu         sync.Mutex
-	lastNumber uint64   // the highest that any file has had
-	spares     []string // retired files, ready for reuse
+	lastNumber uint64 // the highest that any file has had
+	spares     []spare
 }
 
 func (l *Log) prepareSoon() { signal(l.supply.wanted) }
@@ -43,15 +30,9 @@ func (l *Log) runSupply() {
 		case <-l.supply.wanted:
 		}
 		// On failure the append that needs the segment tries again, and reports it.
-		small := l.supply.smallCommits.Load()
-		if small && l.lacksSupply() {
-			_ = l.addZeroedSpare()
-		}
-		switch {
-		case l.prepare(0) != nil:
-		case small:
-			l.leaveFreshTail()
-		default:
+		if l.supply.smallCommits.Load() {
+			l.supplyZeroed()
+		} else if l.prepare(0) == nil {
 			l.warmNext()
 		}
 	}
@@ -64,32 +45,6 @@ func (l *Log) warmNext() {
 		for offset := 0; offset < len(next.data) && l.Err() == nil; offset += StretchBytes {
 			next.mapping.Load(offset, StretchBytes)
 		}
-	}
-}
-
-func (l *Log) lacksSupply() bool {
-	l.supply.mu.Lock()
-	defer l.supply.mu.Unlock()
-	return l.supply.next.Load() == nil && len(l.supply.spares) == 0
-}
-
-// adaptSupply is told of each commit, and asks for a zeroed segment when that would pay.
-func (l *Log) adaptSupply(tail *segment, commitBytes int64) {
-	c := &l.commit
-	if c.smallRun++; commitBytes >= smallCommitBytes {
-		c.smallRun = 0
-	}
-	l.supply.smallCommits.Store(c.smallRun >= smallCommitRun)
-	if tail.fresh && c.smallRun > 0 && c.smallRun%smallCommitRun == 0 {
-		l.prepareSoon()
-	}
-}
-
-func (l *Log) leaveFreshTail() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.Err() == nil && l.tail.fresh && l.supply.next.Load() != nil {
-		_ = l.roll(0) // a failure is kept in Err
 	}
 }
 
@@ -131,13 +86,13 @@ func (l *Log) create(fileBytes int) (*segment, error) {
 	s := &segment{number: l.supply.lastNumber + 1}
 	spare, recycled := l.takeSpare()
 	if !recycled {
-		spare = l.name(s.number) + spareSuffix
+		spare.name = l.name(s.number) + spareSuffix
 	}
 	var err error
-	if s.file, err = l.dir.Open(spare); err != nil {
+	if s.file, err = l.dir.Open(spare.name); err != nil {
 		return nil, errors.Join(err, l.abandon(spare, recycled))
 	}
-	s.fresh = !recycled
+	s.fresh, s.zeroed = !recycled, spare.zeroed
 	if err = l.format(s, fileBytes); err == nil {
 		s.mapping, err = s.file.Map(fileBytes, false)
 	}
@@ -146,7 +101,7 @@ func (l *Log) create(fileBytes int) (*segment, error) {
 		return nil, errors.Join(err, l.abandon(spare, recycled))
 	}
 	s.data = s.mapping.Bytes()
-	if err = l.dir.Rename(spare, l.name(s.number)); err != nil {
+	if err = l.dir.Rename(spare.name, l.name(s.number)); err != nil {
 		return nil, errors.Join(err, s.close(), l.abandon(spare, recycled))
 	}
 	l.supply.lastNumber = s.number
@@ -159,12 +114,12 @@ func (l *Log) create(fileBytes int) (*segment, error) {
 	return s, nil
 }
 
-func (l *Log) abandon(spare string, recycled bool) error {
+func (l *Log) abandon(file spare, recycled bool) error {
 	if recycled {
-		l.addSpare(spare)
+		l.addSpare(file)
 		return nil
 	}
-	return disk.RemoveIfPresent(l.dir, spare)
+	return disk.RemoveIfPresent(l.dir, file.name)
 }
 
 func (l *Log) format(s *segment, fileBytes int) error {
@@ -176,110 +131,6 @@ func (l *Log) format(s *segment, fileBytes int) error {
 		return err
 	}
 	return s.file.Sync()
-}
-
-// addZeroedSpare takes tens of milliseconds, so it holds no lock: an append that needs a segment makes its own.
-func (l *Log) addZeroedSpare() error {
-	name := l.name(0) + spareSuffix
-	file, err := l.dir.Open(name)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(l.fillWithZeros(file, l.options.SegmentBytes), file.Close()); err != nil {
-		return errors.Join(err, l.dir.Remove(name))
-	}
-	l.supply.mu.Lock()
-	defer l.supply.mu.Unlock()
-	l.addSpare(name)
-	return nil
-}
-
-func (l *Log) fillWithZeros(file disk.File, fileBytes int) error {
-	zeros := make([]byte, zeroWriteBytes)
-	for offset := 0; offset < fileBytes; offset += len(zeros) {
-		if _, err := file.WriteAt(zeros[:min(len(zeros), fileBytes-offset)], int64(offset)); err != nil {
-			return err
-		}
-		if end := offset + len(zeros); end%zeroOutBytes == 0 {
-			if err := errors.Join(l.Err(), file.WriteOut(int64(end-zeroOutBytes), zeroOutBytes)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (l *Log) addSpare(name string) {
-	l.supply.spares = append(l.supply.spares, name)
-	l.supply.spareCount.Add(1)
-}
-
-func (l *Log) takeSpare() (string, bool) {
-	last := len(l.supply.spares) - 1
-	if last < 0 {
-		return "", false
-	}
-	name := l.supply.spares[last]
-	l.supply.spares = l.supply.spares[:last]
-	l.supply.spareCount.Add(-1)
-	return name, true
-}
-
-// Retire takes a full, synced segment out of the log, and keeps its file for reuse or removes it.
-// After a crash it may be back.
-func (l *Log) Retire(number uint64) error {
-	s := l.find(number)
-	if s == nil || number >= l.End().Segment() || !l.options.Volatile && number >= l.Synced().Segment() {
-		return errors.New("only a full, synced segment can be retired")
-	}
-	l.editList(func(list []*segment) []*segment {
-		return slices.DeleteFunc(list, func(other *segment) bool { return other == s })
-	})
-	return l.recycle(s)
-}
-
-func (l *Log) recycle(s *segment) error {
-	// Unmapping and removing are slow, and a roll must not wait for them, so the lock is taken last.
-	if err := s.close(); err != nil {
-		return err
-	}
-	name := l.name(s.number)
-	if s.sparse || len(s.data) != l.options.SegmentBytes || l.supply.spareCount.Load() >= maxSpares {
-		return l.dir.Remove(name)
-	}
-	l.supply.mu.Lock()
-	defer l.supply.mu.Unlock()
-	if err := l.dir.Rename(name, name+spareSuffix); err != nil {
-		return err
-	}
-	l.addSpare(name + spareSuffix)
-	return nil
-}
-
-// SpareBytes returns the disk space that the log holds for reuse.
-func (l *Log) SpareBytes() int64 {
-	return int64(l.supply.spareCount.Load()) * int64(l.options.SegmentBytes)
-}
-
-// Trim gives back what an idle log does not need: its spare files and its mapped pages.
-func (l *Log) Trim() error {
-	for _, s := range l.list() {
-		s.mapping.Release()
-	}
-	if next := l.supply.next.Load(); next != nil {
-		next.mapping.Release()
-	}
-	for {
-		l.supply.mu.Lock()
-		name, ok := l.takeSpare()
-		l.supply.mu.Unlock()
-		if !ok {
-			return nil
-		}
-		if err := l.dir.Remove(name); err != nil {
-			return err
-		}
-	}
 }
 
 // Writable reports why an ordinary batch could not be appended now, if it could not.
