@@ -176,7 +176,9 @@ func (m *osMapping) Load(offset, length int) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	_ = unix.Madvise(m.data, unix.MADV_HUGEPAGE) // large pages are far cheaper to find, fill and map
-	_ = unix.Madvise(m.pages(offset, length), unix.MADV_POPULATE_READ)
+	if unix.Madvise(m.pages(offset, length), unix.MADV_POPULATE_READ) != nil {
+		_ = unix.Madvise(m.pages(offset, length), unix.MADV_WILLNEED) // all that Linux had before 5.14
+	}
 }
 
 func (m *osMapping) Release() {

@@ -45,7 +45,7 @@ func (l *loop) beginWork() {
 }
 
 func (l *loop) endWork() {
-	if l.vigil.lastWork = time.Since(epoch); l.vigil.length > 0 && !l.vigil.rung {
+	if l.vigil.lastWork = time.Since(epoch); l.vigil.length > 0 && !l.vigil.rung && !l.stopRequested.Load() {
 		l.vigil.rung = true
 		l.mailbox.ring()
 	}

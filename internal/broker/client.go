@@ -224,6 +224,7 @@ func (c *Client) Close() {
 	}
 	c.closed = true
 	defer c.broker.unregister(c)
+	c.batch.postponesAcks = false // there is no next turn
 	c.batch.flush()
 	// All consumers stop first, so that nothing is handed from one channel to another.
 	for _, ch := range c.channels {

@@ -9,6 +9,7 @@ import (
 	"github.com/leveretmq/leveret/disk"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
 	"github.com/leveretmq/leveret/test/protocol/wire"
 )
 
@@ -107,5 +108,17 @@ func TestAckIsLoggedInTheNextTurnOrBeforeAnAnswer(t *testing.T) {
 		if next(); b.Store().NewWriter().Pending() {
 			t.Fatal("the ack is still not logged")
 		}
+	}
+}
+
+func TestKickedClientLeavesNoAckUnlogged(t *testing.T) {
+	c, b := onRealFiles(t)
+	c.call(1, "queue.declare queue=jobs durable")
+	c.send(1, "basic.publish routing_key=jobs delivery_mode=2", "basic.get queue=jobs")
+	c.expect("basic.get_ok")
+	b.Clients()[0].Kick(proto.Errorf(proto.ConnectionForced, "go away"))
+	c.send(1, "basic.ack multiple")
+	if c.expect("connection.close"); b.Store().NewWriter().Pending() {
+		t.Error("the ack is still not logged")
 	}
 }

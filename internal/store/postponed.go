@@ -3,6 +3,8 @@ package store
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/leveretmq/leveret/segment"
 )
 
 // postponed is what writers have settled and left for the next commit, whoever makes it. The acks
@@ -35,16 +37,22 @@ func (w *Writer) Postpone() (due bool) {
 	return !p.waiting.Swap(true)
 }
 
-func (w *Writer) takePostponed() {
+// appendWithPostponed is appendDurable with what has been postponed. Other writers wait for it
+// meanwhile, so nothing that they write, or then tell a client, overtakes it.
+func (w *Writer) appendWithPostponed(urgency segment.Urgency) (start, end Position, err error) {
 	p := &w.store.postponed
 	if !p.waiting.Load() {
-		return
+		return w.appendDurable(urgency)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.settled {
 		w.noteSettled(r.first, r.count)
 	}
-	p.settled = p.settled[:0]
-	p.waiting.Store(false)
+	// A disk that has no room for messages may still have some for these.
+	if start, end, err = w.appendDurable(urgency); err == nil || urgency > segment.Normal {
+		p.settled = p.settled[:0]
+		p.waiting.Store(false)
+	}
+	return start, end, err
 }

@@ -51,11 +51,14 @@ func (d doorbell) Wake() { d <- struct{}{} }
 
 func TestColdBacklogIsLoadedAheadOfItsReader(t *testing.T) {
 	const segmentBytes, bodyBytes = 2 * segment.StretchBytes, 32 << 10
-	f := start(t, coldDir{disk.OS(t.TempDir())}, Options{SegmentBytes: segmentBytes, Manual: true})
+	dir, options := disk.OS(t.TempDir()), Options{SegmentBytes: segmentBytes, Manual: true}
+	f := start(t, dir, options)
 	for range 8 * segmentBytes / bodyBytes {
 		_, err := f.tryPublish(f.a, Message{Persistent: true, Body: make([]byte, bodyBytes)})
 		check(t, err)
 	}
+	check(t, f.Close())
+	f = start(t, coldDir{dir}, options)
 	reader, loaded, waits := f.NewReader(), make(doorbell), 0
 	for _, ref := range liveRefs(f.a) {
 		f.a.Lock()

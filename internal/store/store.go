@@ -6,7 +6,7 @@
 // guards the index and is held while a record is read, which is what keeps the segment from being
 // recycled under the reader.
 //
-// Lock order: tail locks by rising queue id; then one of the log's lock, a queue's Mutex, or Store.mu.
+// Lock order: tail locks by rising queue id; then a queue's Mutex, or Store.mu, or postponed.mu and the log's.
 package store
 
 import (

@@ -312,6 +312,30 @@ func TestFullDiskRefusesPublishesUntilAcksFreeSpace(t *testing.T) {
 	}
 }
 
+func TestRefusedPublishKeepsPostponedAcks(t *testing.T) {
+	d := disktest.New(1)
+	f := start(t, d, smallOptions())
+	d.SetCapacity(d.UsedBytes() + 10*4096)
+	f.publish(f.b, "acked")
+	message := Message{Persistent: true, Body: []byte(noise(0, 200))}
+	for err := error(nil); err == nil; {
+		_, err = f.tryPublish(f.a, message)
+	}
+	consumer, ref := f.NewWriter(), liveRefs(f.b)[0]
+	f.b.Lock()
+	consumer.Settle(f.b, ref)
+	f.b.Unlock()
+	consumer.Postpone()
+	if _, err := f.tryPublish(f.a, message); !IsDiskFull(err) {
+		t.Fatalf("the publish gave %v", err)
+	}
+	end, err := consumer.Commit()
+	check(t, err)
+	check(t, f.Await(end))
+	f = start(t, d.PowerCut(), smallOptions())
+	f.expect(f.b)
+}
+
 func TestFailedIndexSyncStopsConfirms(t *testing.T) {
 	d := disktest.New(1)
 	f := start(t, d, smallOptions())

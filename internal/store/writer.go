@@ -194,11 +194,13 @@ func (w *Writer) commit(urgency segment.Urgency) (end Position, err error) {
 	if w.durable.Len() == 0 {
 		urgency = max(urgency, segment.Urgent) // what is left frees space
 	}
-	w.addNotes()
-	if w.durable.Len() > 0 {
-		if durableAt, end, err = s.log.Append(&w.durable, urgency); err != nil {
-			return 0, s.refused(err)
+	for i := range w.slots {
+		if s := &w.slots[i]; s.queue.durable && len(s.removed) > 0 {
+			w.noteRemoved(s)
 		}
+	}
+	if durableAt, end, err = w.appendWithPostponed(urgency); err != nil {
+		return 0, s.refused(err)
 	}
 	for i := range w.slots {
 		w.slots[i].apply(durableAt, transientAt)
@@ -206,14 +208,8 @@ func (w *Writer) commit(urgency segment.Urgency) (end Position, err error) {
 	return end, nil
 }
 
-// addNotes adds the records for what is settled, removed and counted.
-func (w *Writer) addNotes() {
-	w.takePostponed()
-	for i := range w.slots {
-		if s := &w.slots[i]; s.queue.durable && len(s.removed) > 0 {
-			w.noteRemoved(s)
-		}
-	}
+// appendDurable writes the durable batch, with the records for what is settled and counted, unless it is empty.
+func (w *Writer) appendDurable(urgency segment.Urgency) (start, end Position, err error) {
 	if len(w.delivered) > 0 {
 		w.durable.End(append(append(w.durable.Begin(), kindDelivered), w.delivered...))
 	}
@@ -224,6 +220,10 @@ func (w *Writer) addNotes() {
 		}
 		w.durable.End(buf)
 	}
+	if w.durable.Len() == 0 {
+		return 0, 0, nil
+	}
+	return w.store.log.Append(&w.durable, urgency)
 }
 
 func (w *Writer) noteRemoved(s *slot) {
