@@ -3,9 +3,6 @@ package store
 import (
 	"cmp"
 	"slices"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/segment"
@@ -26,7 +23,7 @@ type compaction struct {
 	flags  index.Flags
 	walker messageWalker
 	last   *Queue
-	worked int // bytes since the last pause
+	pacer
 
 	window    []byte // the live records found, each listing only its live places
 	survivors []survivor
@@ -49,7 +46,7 @@ type move struct {
 }
 
 func (s *Store) compact(log *segment.Log, number uint64) error {
-	c := compaction{store: s, log: log, batch: log.NewBatch()}
+	c := compaction{store: s, pacer: s.newPacer(), log: log, batch: log.NewBatch()}
 	if log == s.transient {
 		c.flags = index.Volatile
 	}
@@ -80,17 +77,6 @@ func (c *compaction) isLive(p place, at Position) bool {
 	defer q.Unlock()
 	e, live := q.Entry(p.ref)
 	return live && Position(e.Position()) == at && e.Flags()&index.Volatile == c.flags
-}
-
-// giveWay pauses briefly after each stretch of work. The kernel often wakes an event loop or a
-// client on the core that compaction is using, where it would wait for a whole time slice.
-func (c *compaction) giveWay(bytes int) {
-	const stretchBytes, pause = 256 << 10, 50 * time.Microsecond
-	if c.worked += bytes; c.worked >= stretchBytes && !c.store.options.Manual {
-		c.worked = 0
-		wait := unix.NsecToTimespec(pause.Nanoseconds())
-		_ = unix.Nanosleep(&wait, nil) // time.Sleep would round up to a millisecond
-	}
 }
 
 func (c *compaction) collect(at Position, record []byte) error {

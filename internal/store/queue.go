@@ -195,9 +195,11 @@ func (q *Queue) forgetSettledCounts() {
 }
 
 // Walk visits every live entry. It takes the Mutex itself, a little at a time.
-func (q *Queue) Walk(visit func(Ref, index.Entry)) {
-	const blocksPerLock = 256
-	priority, from := 0, uint64(0)
+func (q *Queue) Walk(visit func(Ref, index.Entry)) { q.walk(&pacer{off: true}, visit) }
+
+func (q *Queue) walk(p *pacer, visit func(Ref, index.Entry)) {
+	const blocksPerLock, entryBytes = 256, 16
+	priority, from, visited := 0, uint64(0), 0
 	step := func() bool {
 		q.Lock()
 		defer q.Unlock()
@@ -206,6 +208,7 @@ func (q *Queue) Walk(visit func(Ref, index.Entry)) {
 		}
 		var more bool
 		from, more = q.lanes[priority].Walk(from, blocksPerLock, func(seq uint64, e index.Entry) {
+			visited++
 			visit(MakeRef(uint8(priority), seq), e)
 		})
 		if !more {
@@ -213,6 +216,7 @@ func (q *Queue) Walk(visit func(Ref, index.Entry)) {
 		}
 		return true
 	}
-	for step() {
+	for ; step(); visited = 0 {
+		p.giveWay(visited * entryBytes)
 	}
 }

@@ -118,10 +118,10 @@ func (s *Store) sweep() [2]*census {
 			durable.count(e, compress)
 		}
 	}
-	queues := s.allQueues()
+	queues, pacer := s.allQueues(), s.newPacer()
 	for _, q := range queues {
 		compress = q.awaitWriter()
-		q.Walk(count)
+		q.walk(&pacer, count)
 	}
 	m.liveBytes.Store(liveBytes)
 	m.sweepEvery = max(int64(s.options.SegmentBytes)*3/2, entries*sweepBytesPerEntry+int64(len(queues))*sweepBytesPerQueue)
