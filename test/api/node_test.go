@@ -39,12 +39,7 @@ func start(t testing.TB) node {
 	return node{t: t, http: "http://" + server.HTTPAddresses()[0], amqp: server.AMQPAddresses()[0], user: "guest", password: "guest", transport: transport}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = brokertest.Must
 
 const password = "pw"
 

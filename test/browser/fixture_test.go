@@ -16,12 +16,7 @@ import (
 
 type object = map[string]any
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = brokertest.Must
 
 // callAPI prepares a broker, as guest, with what a test does not do through the page.
 func callAPI(t *testing.T, broker *brokertest.Broker, method, path string, body object) {

@@ -3,7 +3,6 @@ package golden
 import (
 	"archive/zip"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -19,6 +18,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
+	"github.com/leveretmq/leveret/test/brokertest"
 )
 
 // An archive holds a data directory, and what the broker that wrote it had in it.
@@ -27,12 +27,7 @@ const (
 	contentsFile = "contents.txt"
 )
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
+var must = brokertest.Must
 
 func TestEarlierDirectoriesOpenWhole(t *testing.T) {
 	archives, err := filepath.Glob("testdata/*.zip")

@@ -20,12 +20,7 @@ import (
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
+var must = brokertest.Must
 
 func run(t *testing.T, program string, args ...string) {
 	t.Helper()

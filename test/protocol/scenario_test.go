@@ -57,9 +57,4 @@ func play(b *brokertest.Broker, script wire.Script) (err error) {
 	return err
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = brokertest.Must

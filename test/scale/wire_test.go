@@ -18,12 +18,7 @@ import (
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
+var must = brokertest.Must
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
