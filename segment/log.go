@@ -160,7 +160,7 @@ func (l *Log) makeRoom(size int, urgency Urgency) error {
 		return l.roll(size + keep)
 	case l.supply.next.Load() != nil:
 	case left < keep:
-		return l.prepare(0)
+		return l.prepare()
 	case left < l.options.SegmentBytes/2:
 		l.prepareSoon()
 	}

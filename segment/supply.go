@@ -32,7 +32,7 @@ func (l *Log) runSupply() {
 		// On failure the append that needs the segment tries again, and reports it.
 		if l.supply.smallCommits.Load() {
 			l.supplyZeroed()
-		} else if l.prepare(0) == nil {
+		} else if l.prepare() == nil {
 			l.warmNext()
 		}
 	}
@@ -48,10 +48,10 @@ func (l *Log) warmNext() {
 	}
 }
 
-func (l *Log) prepare(size int) error {
+func (l *Log) prepare() error {
 	l.supply.mu.Lock()
 	defer l.supply.mu.Unlock()
-	return l.prepareLocked(size)
+	return l.prepareLocked(0)
 }
 
 // takeNext returns a prepared segment with room for size bytes.
@@ -143,5 +143,5 @@ func (l *Log) Writable() error {
 	if l.tail == nil {
 		return l.roll(0) // a first segment must not be passed over: no earlier one could say so
 	}
-	return l.prepare(0)
+	return l.prepare()
 }

@@ -35,7 +35,7 @@ func (l *Log) supplyZeroed() {
 	if !l.hasZeroed() && l.addZeroedSpare() == nil {
 		_ = l.removeSpares(func(file spare) bool { return !file.zeroed }) // they would take the places of zeroed ones
 	}
-	if l.prepare(0) != nil || !l.hasZeroed() {
+	if l.prepare() != nil || !l.hasZeroed() {
 		return
 	}
 	l.mu.Lock()

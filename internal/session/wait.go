@@ -185,12 +185,13 @@ func (s *Session) resume(ch *channel) {
 		f, size := s.parseFrame(data) // it has parsed once already
 		if s.channels[ch.number] != ch {
 			s.handOver(ch, f, data[:size])
-		} else if s.mustWait(ch, f) {
-			break
-		} else {
-			size = s.channelFrame(ch, f, data, size)
+			data = data[size:]
+			continue
 		}
-		data = data[size:]
+		if s.mustWait(ch, f) {
+			break
+		}
+		data = data[s.channelFrame(ch, f, data, size):]
 	}
 	if s.state > leaving {
 		return
