@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leveretmq/leveret/disk/disktest"
 	"github.com/leveretmq/leveret/internal/broker"
@@ -62,6 +63,17 @@ func TestBlockedPublisherResumesInOrder(t *testing.T) {
 	c.send(1, "basic.publish routing_key=jobs body=last", "basic.get queue=jobs", "basic.get queue=jobs", "basic.get queue=jobs")
 	makeRoom()
 	c.expect("connection.unblocked", "basic.get_ok", "basic.get_ok", "basic.get_ok delivery_tag=4 routing_key=jobs body=last", "basic.ack")
+}
+
+func TestNoPublishGoesAheadOfTheUnblockedNotice(t *testing.T) {
+	c, b, makeRoom := blockedPublisher(t, 0)
+	c.call(2, "confirm.select")
+	deadline := time.Now().Add(patience)
+	for makeRoom(); b.Blocked() != "" && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond) // the session is not run, so it has not heard
+	}
+	c.send(2, "basic.publish routing_key=nowhere")
+	c.expect("connection.unblocked")
 }
 
 func TestUnreadPublisherGetsHeartbeatsAndIsNotTimedOut(t *testing.T) {

@@ -45,12 +45,13 @@ func (s *Session) mustWait(ch *channel, f proto.Frame) bool {
 	switch methodOf(f) {
 	case proto.IDBasicPublish:
 		// What a leaving client has sent is little, and refusing it would lose it.
-		reason := s.options.Broker.Blocked()
-		if reason == "" || s.state == leaving || ch.core == nil {
+		if s.state == leaving || ch.core == nil {
 			return false
 		}
-		s.setBlocked(reason)
-		return true
+		if reason := s.options.Broker.Blocked(); reason != "" {
+			s.setBlocked(reason)
+		}
+		return s.blocked // only resumeChannels ends that, so that connection.unblocked comes first
 	case proto.IDBasicGet:
 		return s.conn.Full()
 	}
