@@ -3,7 +3,7 @@ package netpoll
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/leveretmq/leveret/internal/nap"
 )
 
 // A peer that streams small writes pays for waking the loop with each one, and each costs the
@@ -37,8 +37,7 @@ func (c *Conn) coalesce() (waited bool) {
 		return false
 	}
 	co.run = rapidRun
-	wait := unix.NsecToTimespec(coalesceWait.Nanoseconds())
-	_ = unix.Nanosleep(&wait, nil) // time.Sleep would round up to a millisecond
+	nap.For(coalesceWait)
 	return true
 }
 

@@ -46,16 +46,20 @@ func (l *loop) beginWork() {
 
 func (l *loop) endWork() {
 	if l.vigil.lastWork = time.Since(epoch); l.vigil.length > 0 && !l.vigil.rung && !l.stopRequested.Load() {
-		l.vigil.rung = true
-		l.mailbox.ring()
+		l.pollAgain()
 	}
 }
 
-// stayAwake is called when the loop has found nothing to do. During a vigil it has the next poll return at once.
+// stayAwake is called when the loop has found nothing to do.
 func (l *loop) stayAwake() {
 	if time.Since(epoch)-l.vigil.lastWork < l.vigil.length {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the peer may be waiting for this core
-		l.vigil.rung = true
-		l.mailbox.ring()
+		l.pollAgain()
 	}
+}
+
+// pollAgain has the next poll return at once.
+func (l *loop) pollAgain() {
+	l.vigil.rung = true
+	l.mailbox.ring()
 }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/leveretmq/leveret/internal/nap"
 )
 
 // lazySyncDelay is how long a batch that nobody waits for may stay unsynced.
@@ -104,8 +104,7 @@ func (l *Log) runCommits() {
 	var due []Waker
 	for c, crowded := &l.commit, false; l.Err() == nil; {
 		if c.wanted.wait(); crowded {
-			wait := unix.NsecToTimespec(crowdWait.Nanoseconds())
-			_ = unix.Nanosleep(&wait, nil) // time.Sleep would round up to a millisecond
+			nap.For(crowdWait)
 		}
 		c.syncing.Lock()
 		due = l.commitLocked(due[:0])

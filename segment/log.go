@@ -190,13 +190,16 @@ func (l *Log) roll(size int) error {
 		return append(list, next)
 	})
 	l.end.Store(uint64(position(next.number, firstBatchAt)))
-	if full != nil && l.options.Volatile {
+	if full == nil {
+		return nil
+	}
+	if l.options.Volatile {
 		full.closeFile()
 	}
-	if full != nil && !l.supply.smallCommits.Load() {
+	if !l.supply.smallCommits.Load() {
 		l.prepareSoon() // warming the next takes about as long as filling this one
 	}
-	if full != nil && l.options.OnRoll != nil {
+	if l.options.OnRoll != nil {
 		l.options.OnRoll()
 	}
 	return nil

@@ -111,9 +111,7 @@ func (s *Session) keepOvertaken() {
 		return
 	}
 	s.state = leaving
-	for i := 0; i < len(s.waiting); i++ { //nolint:intrange // it may grow or be released
-		s.resume(s.waiting[i])
-	}
+	s.resumeEach()
 }
 
 func (s *Session) list(ch *channel) {
@@ -152,9 +150,7 @@ func (s *Session) resumeChannels() {
 	if s.blocked && s.options.Broker.Blocked() == "" {
 		s.setBlocked("")
 	}
-	for i := 0; i < len(s.waiting); i++ { //nolint:intrange // it may grow or be released
-		s.resume(s.waiting[i])
-	}
+	s.resumeEach()
 	if s.state > leaving {
 		return
 	}
@@ -165,6 +161,12 @@ func (s *Session) resumeChannels() {
 	s.setPaused(s.deferredTooMuch())
 	if s.state == leaving {
 		s.finishLeaving()
+	}
+}
+
+func (s *Session) resumeEach() {
+	for i := 0; i < len(s.waiting); i++ { //nolint:intrange // it may grow or be released
+		s.resume(s.waiting[i])
 	}
 }
 

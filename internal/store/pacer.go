@@ -3,7 +3,7 @@ package store
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/leveretmq/leveret/internal/nap"
 )
 
 // pacer pauses background work briefly after each stretch. The kernel often wakes an event loop or
@@ -20,7 +20,6 @@ func (p *pacer) giveWay(bytes int) {
 	const stretchBytes, pause = 256 << 10, 50 * time.Microsecond
 	if p.worked += bytes; p.worked >= stretchBytes && !p.off {
 		p.worked = 0
-		wait := unix.NsecToTimespec(pause.Nanoseconds())
-		_ = unix.Nanosleep(&wait, nil) // time.Sleep would round up to a millisecond
+		nap.For(pause)
 	}
 }
