@@ -59,6 +59,7 @@ type Conn struct {
 
 	state      state
 	paused     bool
+	suspended  bool // until the next Wake
 	reoffer    bool // the handler is to see c.in again before more is read
 	readable   bool // the socket may hold input that no further event will announce
 	readToEnd  bool // a short read does not prove that the socket is empty
@@ -163,6 +164,7 @@ func (c *Conn) serve(signals uint32) {
 		c.endCall()
 	}
 	if signals&signalWake != 0 && c.state == serving {
+		c.suspended = false
 		c.beginCall()
 		c.handler.Wake()
 		c.endCall()

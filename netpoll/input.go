@@ -27,7 +27,13 @@ func (c *Conn) ResumeReading() {
 // served. Unlike a pause, it lets none of that input be dropped when the peer closes.
 func (c *Conn) Yield() { c.reoffer = true }
 
-func (c *Conn) acceptsInput() bool { return c.state == serving && !c.paused && !c.flooded() }
+// Suspend is Yield, but the input is offered again only after the handler's next Wake. Until then
+// nothing is read, and the peer's close goes unnoticed, so the handler must be sure of that Wake.
+func (c *Conn) Suspend() { c.reoffer, c.suspended = true, true }
+
+func (c *Conn) acceptsInput() bool {
+	return c.state == serving && !c.paused && !c.suspended && !c.flooded()
+}
 
 func (c *Conn) serveInput() {
 	if c.reoffer && c.acceptsInput() {
@@ -38,6 +44,7 @@ func (c *Conn) serveInput() {
 		c.receive()
 	}
 	switch {
+	case c.suspended && !c.paused:
 	case c.inputErr != nil && (!c.reoffer || !c.acceptsInput()):
 		c.end(c.inputErr)
 	case c.acceptsInput() && (c.readable || c.reoffer):

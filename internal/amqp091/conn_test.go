@@ -71,6 +71,7 @@ func (c *conn) Full() bool                { return len(c.output) >= fullOutputBy
 func (c *conn) Stalled() bool             { return false }
 func (c *conn) PauseReading()             { c.paused = true }
 func (c *conn) ResumeReading()            { c.paused, c.resumed = false, true }
+func (c *conn) Suspend()                  { c.resumed = true }
 func (c *conn) Yield()                    { c.resumed = true }
 func (c *conn) Close()                    { c.closing = true }
 func (c *conn) WakeAfter(d time.Duration) { c.timer.Reset(d) }

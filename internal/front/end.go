@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/refusal"
 	"github.com/leveretmq/leveret/netpoll"
 )
 
@@ -69,6 +70,14 @@ func RecordRefusal(link *Link, err error) bool {
 		return broker.IsRecorded(err)
 	}
 	return link.RecordRefusal(err)
+}
+
+// LevelOf returns how loudly to log the error that ends a connection.
+func LevelOf(err error) slog.Level {
+	if refusal.Is(err, refusal.Dismissed) {
+		return slog.LevelInfo
+	}
+	return slog.LevelWarn
 }
 
 // LogLoss reports a connection that has ended without its protocol's goodbye. err is what Closed was told.

@@ -22,6 +22,7 @@ type Conn interface {
 	PauseReading()
 	ResumeReading()
 	Yield()
+	Suspend()
 	Close()
 	Wake()
 	WakeAfter(time.Duration)
@@ -36,8 +37,8 @@ type Conn interface {
 // Times are in milliseconds, on the broker's clock.
 type Link struct {
 	*broker.Client
-	conn            Conn
-	maxMessageBytes int
+	broker *broker.Broker
+	conn   Conn
 
 	inputBytes, outputBytes int  // what is charged for the connection's buffers
 	throttled               bool // deliveries stopped early in this turn, for want of memory
@@ -64,7 +65,7 @@ func Open(b *broker.Broker, conn Conn, identity broker.Identity, output broker.O
 	if err != nil {
 		return nil, err
 	}
-	return &Link{Client: client, conn: conn, maxMessageBytes: b.MaxMessageBytes()}, nil
+	return &Link{Client: client, broker: b, conn: conn}, nil
 }
 
 // Turn runs work as a turn of the client, and then accounts for the output that is left. It fails
@@ -156,13 +157,16 @@ func (l *Link) Yield() {
 	l.unheard = true
 }
 
-// Postpone follows [broker.ErrLater], and has the input offered again. It reports an alarm instead, for which
-// the protocol pauses: nothing else may, because a pause loses what a client has sent just before it hangs up.
+// Postpone follows [broker.ErrLater], and has the input offered again when the connection is woken. It reports an alarm
+// instead, for which the protocol pauses: nothing else may, because a pause loses what a client has sent just before it hangs up.
 func (l *Link) Postpone() (blocked bool) {
-	if blocked = l.HeldBack() != ""; !blocked {
-		l.Yield()
+	if l.HeldBack() != "" {
+		return true
 	}
-	return blocked
+	l.conn.Suspend()
+	l.unheard = true
+	l.WakeBy(l.Now() + pollMillis) // an alarm that has just ended may wake nobody
+	return false
 }
 
 // Pause stops or resumes reading for a reason of the protocol's.

@@ -22,7 +22,7 @@ type Verdict struct {
 }
 
 // Start returns the verdict if there is one at once. If it returns nil, wake is called from another
-// goroutine when Poll has it, which is within a minute.
+// goroutine when Poll has it, which is within a minute. Input that comes meanwhile waits with Conn.Suspend.
 func (l *Login) Start(logins *auth.Authenticator, attempt auth.Attempt, wake func()) *Verdict {
 	l.Abandon()
 	user, err := logins.TryLogin(attempt)

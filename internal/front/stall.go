@@ -21,7 +21,7 @@ func (l *Link) CheckStall() error {
 		s.checks = 0
 	}
 	s.traffic = traffic
-	if s.checks >= stalledChecks && !l.Memory().FitsDelivery(l.maxMessageBytes) {
+	if s.checks >= stalledChecks && !l.Memory().FitsDelivery(l.broker.MaxMessageBytes()) {
 		return refusal.New(refusal.Exhausted, "the broker's memory limit is reached, and this connection has stalled in the middle of a message")
 	}
 	return nil

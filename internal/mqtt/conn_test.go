@@ -63,6 +63,7 @@ func (c *conn) Full() bool                { return false }
 func (c *conn) Stalled() bool             { return false }
 func (c *conn) PauseReading()             { c.paused = true }
 func (c *conn) ResumeReading()            { c.paused, c.yielded = false, true }
+func (c *conn) Suspend()                  {}
 func (c *conn) Yield()                    { c.yielded = true }
 func (c *conn) Close()                    { c.closing = true }
 func (c *conn) WakeAfter(d time.Duration) { c.timer.Reset(d) }

@@ -56,7 +56,6 @@ func (s *Session) receiveConnect(data []byte) (consumed int) {
 		s.abort(err)
 	case size > 0:
 		s.state = authenticating
-		s.conn.PauseReading()
 		if verdict := h.login.Start(s.server.Logins, h.attempt, s.conn.Wake); verdict != nil {
 			s.admit(verdict)
 		}
@@ -135,7 +134,7 @@ func (s *Session) admit(verdict *front.Verdict) {
 		return
 	}
 	s.state, s.handshake.deadline = attaching, time.Now().Add(s.server.HandshakeTimeout)
-	s.steps = []func() error{s.openChannel, s.takeSeat, s.findQueue, s.resume, s.makeLastingQueue, s.accept}
+	s.steps.Add(s.openChannel, s.takeSeat, s.findQueue, s.resume, s.makeLastingQueue, s.accept)
 	s.turn(s.attach)
 }
 
@@ -158,13 +157,14 @@ func (s *Session) open(verdict *front.Verdict) (err error) {
 	if s.link, err = front.Open(s.server.Broker, s.conn, broker.Identity{User: verdict.User, VHost: h.vhost, Peer: peer}, (*output)(s)); err != nil {
 		return err
 	}
+	s.replies = front.NewReplies[reply](s.link)
 	return s.keepWill(h.will)
 }
 
 // attach runs the steps that lead to the CONNACK.
 func (s *Session) attach() error {
 	const pollMillis = 50
-	err := s.runSteps()
+	err := s.steps.Run()
 	switch {
 	case !errors.Is(err, broker.ErrLater):
 		return err
@@ -215,7 +215,6 @@ func (s *Session) accept() error {
 	// The link gives up after two such intervals. A client that an alarm holds back cannot be heard, so its pings are answered unasked.
 	s.link.SetHeartbeats(pingResponse, 0, h.keepAlive*3/4)
 	s.state, s.handshake = running, nil
-	s.conn.ResumeReading()
 	s.log(slog.LevelDebug, "connection opened")
 	return nil
 }
@@ -234,7 +233,8 @@ func (s *Session) receiveDisconnect(r *reader) error {
 		return violation("a session that was to end with its connection cannot be given an expiry")
 	}
 	changed := expiry != s.expiry
-	s.expiry, s.steps = expiry, []func() error{func() error {
+	s.expiry = expiry
+	s.steps.Add(func() error {
 		if changed && s.durable {
 			if err := s.storeExpiry(); err != nil {
 				return err
@@ -243,12 +243,12 @@ func (s *Session) receiveDisconnect(r *reader) error {
 		if code == success {
 			s.dropWill()
 		}
-		if err := s.sendReplies(); err != nil { // a client may leave without waiting for its CONNACK
+		if err := s.replies.Send(s.sendReply); err != nil { // a client may leave without waiting for its CONNACK
 			return err
 		}
 		s.accepted = true
 		s.close()
 		return nil
-	}}
+	})
 	return nil
 }

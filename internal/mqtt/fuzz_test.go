@@ -52,7 +52,7 @@ func FuzzSession(f *testing.F) {
 			c := dial(t, server, make(chan struct{}, 1))
 			for piece := range slices.Chunk(data, size) {
 				c.input = append(c.input, piece...)
-				for c.run(); !c.closed && (c.paused || len(c.session.owed) > 0); c.run() {
+				for c.run(); !c.closed && (c.paused || c.session.replies.Len() > 0); c.run() {
 					brokertest.Receive(t, c.wakes)
 				}
 			}

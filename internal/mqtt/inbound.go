@@ -49,13 +49,17 @@ func (s *Session) receivePublish(work *scratch, header byte, r *reader) (err err
 	if err := s.server.Broker.CheckSize(uint64(len(in.payload))); err != nil {
 		return failf(packetTooLarge, "%v", err)
 	}
-	answer := reply{header: puback, id: id, ofPublish: true}
+	answer := reply{header: puback, id: id}
 	if in.qos == 2 {
-		if _, again := s.received[id]; !again && s.version == v5 && len(s.received) >= maxReceived {
+		answer.header = pubrec
+		if _, again := s.received[id]; again { // the first of its kind may have come on an earlier connection
+			s.oweStored(answer)
+			return nil
+		}
+		if s.version == v5 && len(s.received) >= maxReceived {
 			return failf(tooManyInFlight, "more than %d messages wait for their PUBREL", maxReceived)
 		}
-		answer.header = pubrec
-		err = s.publishOnce(work, &in, &answer)
+		err = s.publishOnce(work, &in, id)
 	} else {
 		err = s.publish(work, &in, false, "")
 	}
@@ -63,13 +67,11 @@ func (s *Session) receivePublish(work *scratch, header byte, r *reader) (err err
 	case err != nil && (in.qos == 0 || s.version < v5 || errors.Is(err, broker.ErrLater)):
 		return err
 	case err != nil:
-		answer.ofPublish, answer.code = false, reasonOf(err)
+		answer.code = reasonOf(err)
 		s.warnOnce("a message was refused", err)
-		s.owe(answer)
-	case !answer.ofPublish: // the first of its kind may have come on an earlier connection
-		s.oweStored(answer)
+		s.replies.Owe(answer, 0)
 	case in.qos > 0:
-		s.owe(answer)
+		s.replies.OweForPublish(answer, 0)
 	}
 	return nil
 }
@@ -112,27 +114,23 @@ func (s *Session) publish(work *scratch, in *incoming, once bool, mark string) e
 	p.Session, p.Mark, p.AllOrNone = s.queue, mark, once
 	err := s.channel.PublishTopic(&p)
 	if err == nil {
-		s.published++
+		s.replies.Published()
 	}
 	return err
 }
 
-// publishOnce stores a message of QoS 2 together with its mark, unless it has come before.
-func (s *Session) publishOnce(work *scratch, in *incoming, answer *reply) error {
-	if _, again := s.received[answer.id]; again {
-		answer.ofPublish = false
-		return nil
-	}
+// publishOnce stores a message of QoS 2 together with its mark.
+func (s *Session) publishOnce(work *scratch, in *incoming, id uint16) error {
 	mark := ""
 	if s.expiry > 0 || s.durable {
 		if err := s.needQueue(); err != nil {
 			return err
 		}
-		mark = receivedMark + strconv.Itoa(int(answer.id))
+		mark = receivedMark + strconv.Itoa(int(id))
 	}
 	err := s.publish(work, in, true, mark)
 	if err == nil {
-		s.noteReceived(answer.id)
+		s.noteReceived(id)
 	}
 	return err
 }

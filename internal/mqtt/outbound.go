@@ -59,13 +59,13 @@ func ownID(sequence uint64) uint16 { return uint16(sequence%ownIDs) + 1 }
 type output Session
 
 func (o *output) Full() bool {
-	return o.state != running || o.steps != nil || o.holding > 0 || len(o.waiting) > 0 || o.link.Full()
+	return o.state != running || o.steps.Pending() || o.holding > 0 || len(o.waiting) > 0 || o.link.Full()
 }
 
 // Return is never called, because MQTT has no mandatory messages.
 func (o *output) Return(*broker.Delivery) {}
 
-func (o *output) Confirm(c broker.Confirm) { o.confirm(c) }
+func (o *output) Confirm(c broker.Confirm) { o.replies.Confirm(c) }
 
 var errQueueGone = refusal.New(refusal.Dismissed, "a queue of the session was deleted, or may no longer be read")
 

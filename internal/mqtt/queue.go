@@ -57,8 +57,7 @@ func (s *Session) resume() error {
 		}
 		h.storedExpiry = wanted
 	}
-	steps := []func() error{s.steps[0], s.restoreMarks, s.restoreSubscriptions, s.joinGroups}
-	s.steps = append(steps, s.steps[1:]...)
+	s.steps.AddNext(s.restoreMarks, s.restoreSubscriptions, s.joinGroups)
 	return nil
 }
 
@@ -96,7 +95,6 @@ func (s *Session) needQueue() error {
 			return err
 		}
 		s.declared, s.durable = true, spec.Durable
-		s.noteBarrier()
 	}
 	return s.consumeQueue()
 }
@@ -128,7 +126,5 @@ func (s *Session) expiryArgument() proto.Value {
 }
 
 func (s *Session) storeExpiry() error {
-	err := s.link.UpdateQueue(s.queue, proto.Table{}.Append(expiresArgument, s.expiryArgument()))
-	s.noteBarrier()
-	return err
+	return s.link.UpdateQueue(s.queue, proto.Table{}.Append(expiresArgument, s.expiryArgument()))
 }

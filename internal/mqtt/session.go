@@ -15,7 +15,6 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
-	"github.com/leveretmq/leveret/internal/refusal"
 )
 
 type state uint8
@@ -49,15 +48,17 @@ type Session struct {
 	kept     *broker.Queue // the queue, if it is durable and has its consumer
 	expiry   uint32        // seconds for which the session outlasts the connection
 
-	steps    []func() error // what is left to do of the first packet in the input
-	blocked  bool           // that packet waits for an alarm to end
-	accepted bool           // the CONNACK has been sent
+	steps    front.Steps // of the first packet in the input
+	blocked  bool        // that packet waits for an alarm to end
+	accepted bool        // the CONNACK has been sent
 	warned   bool
+
+	replies front.Replies[reply]
+	holding int // how many of them no delivery may overtake
 
 	inbound
 	outbound
 	subscriptions
-	replies
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
@@ -85,14 +86,17 @@ func (s *Session) Receive(data []byte) (consumed int) {
 		work.staged = work.staged[:0]
 		scratches.Put(work)
 	}
-	if s.state == closed {
+	switch {
+	case s.state == closed:
 		return len(data)
+	case (s.state == authenticating || s.state == attaching) && consumed < len(data):
+		s.conn.Suspend()
 	}
 	return consumed
 }
 
 func (s *Session) receivePackets(work *scratch, data []byte) (consumed int, err error) {
-	onlyAcks := len(s.owed) == 0
+	onlyAcks := s.replies.Len() == 0
 	for s.state == running && !s.link.Paused() {
 		header, body, size, err := splitPacket(data[consumed:], s.server.Broker.MaxMessageBytes())
 		if err != nil {
@@ -102,11 +106,14 @@ func (s *Session) receivePackets(work *scratch, data []byte) (consumed int, err 
 			break
 		}
 		onlyAcks = onlyAcks && header == puback
-		if s.steps == nil {
+		switch {
+		case s.replies.Full():
+			err = broker.ErrLater
+		case !s.steps.Pending():
 			err = s.handle(work, header, &reader{rest: body})
 		}
-		if err == nil && s.steps != nil {
-			err = s.runSteps()
+		if err == nil && s.steps.Pending() {
+			err = s.steps.Run()
 		}
 		if errors.Is(err, broker.ErrLater) {
 			s.blocked = s.link.Postpone()
@@ -154,16 +161,6 @@ func (s *Session) receivePing(r *reader) error {
 	return nil
 }
 
-func (s *Session) runSteps() error {
-	for ; len(s.steps) > 0 && s.state != closed; s.steps = s.steps[1:] {
-		if err := s.steps[0](); err != nil {
-			return err
-		}
-	}
-	s.steps = nil
-	return nil
-}
-
 func (s *Session) send(header byte, body []byte) {
 	s.conn.SetOutput(appendPacket(s.conn.Output(), header, body))
 }
@@ -202,7 +199,7 @@ func (s *Session) turn(work func() error) {
 			return
 		}
 		if err == nil {
-			err = s.sendReplies()
+			err = s.replies.Send(s.sendReply)
 		}
 		if err == nil {
 			err = s.sendWaiting()
@@ -213,7 +210,7 @@ func (s *Session) turn(work func() error) {
 		if waited = len(s.waiting) > 0; err != nil {
 			s.abort(err)
 		} else if s.state == running {
-			s.link.Pause(s.blocked || len(s.owed) > maxOwed)
+			s.link.Pause(s.blocked)
 		}
 	})
 	switch {
@@ -243,12 +240,10 @@ func (s *Session) runTimers() error {
 
 // abort ends the connection, and tells the client why if its version has a way to.
 func (s *Session) abort(err error) {
-	level, code := slog.LevelWarn, reasonOf(err)
-	if refusal.Is(err, refusal.Dismissed) {
-		level = slog.LevelInfo
+	if !front.RecordRefusal(s.link, err) {
+		s.log(front.LevelOf(err), "closing a connection", "reason", err.Error())
 	}
-	s.log(level, "closing a connection", "reason", err.Error())
-	switch {
+	switch code := reasonOf(err); {
 	case code == quotaExceeded && s.conn.Stalled(): // its output is the memory that is wanted
 		s.conn.SetOutput(nil)
 	case s.version == v5 && s.accepted:
@@ -314,9 +309,9 @@ func (s *Session) log(level slog.Level, message string, attributes ...any) {
 	s.server.Log(s.conn, s.link, level, message, append(attributes, "protocol", "mqtt")...)
 }
 
-// warnOnce keeps a client that goes on after a refusal from filling the log.
+// warnOnce keeps a client that goes on after a refusal from filling the log. The audit trail has its own quotas.
 func (s *Session) warnOnce(message string, err error) {
-	if !s.warned {
+	if !front.RecordRefusal(s.link, err) && !s.warned {
 		s.warned = true
 		s.log(slog.LevelWarn, message, "reason", err.Error())
 	}

@@ -137,7 +137,7 @@ func (s *Session) newRequest(r *reader, allowed uint64, hasOptions bool) (*reque
 
 // each has a step work through the request's filters, and then owes the reply.
 func (s *Session) each(q *request, header byte, carryOut func(*reader) (reason, error)) {
-	s.steps = []func() error{func() error {
+	s.steps.Add(func() error {
 		for len(q.rest.rest) > 0 {
 			r := q.rest
 			code, err := carryOut(&r)
@@ -158,7 +158,7 @@ func (s *Session) each(q *request, header byte, carryOut func(*reader) (reason, 
 		}
 		s.oweFirst(header, q.answer)
 		return nil
-	}}
+	})
 }
 
 func (s *Session) receiveSubscribe(r *reader) error {
@@ -201,7 +201,6 @@ func (s *Session) subscribe(q *request, text string, options byte) (granted reas
 		if err := s.link.Resubscribe(s.queue, old, sub); err != nil {
 			return 0, err
 		}
-		s.noteBarrier()
 		s.add(sub)
 		q.done++
 	}
@@ -280,7 +279,6 @@ func (s *Session) unsubscribe(text string) (reason, error) {
 	}
 	err := s.link.Resubscribe(s.queue, sub, nil)
 	if err == nil {
-		s.noteBarrier()
 		s.remove(text)
 		delete(s.awaitingRetained, text)
 	}

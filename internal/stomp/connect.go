@@ -84,7 +84,6 @@ func (s *Session) connect(f *frame) (err error) {
 		return nil
 	}
 	s.state = authenticating
-	s.conn.PauseReading()
 	return nil
 }
 
@@ -95,15 +94,6 @@ func parseInterval(text string) (time.Duration, error) {
 		return 0, err
 	}
 	return max(time.Duration(millis)*time.Millisecond, time.Second), nil
-}
-
-func (s *Session) finishLogin() {
-	verdict := s.handshake.login.Poll()
-	if verdict == nil {
-		return
-	}
-	s.conn.ResumeReading()
-	s.admit(verdict)
 }
 
 // admit answers CONNECT, once the login is decided.
@@ -128,6 +118,7 @@ func (s *Session) admit(verdict *front.Verdict) {
 	}
 	s.state, s.link, s.handshake, s.vhost, s.id = running, link, nil, b.VHost(h.vhost), "session-"+rand.Text()
 	s.parser.maxHeadBytes, s.parser.maxBodyBytes = maxHeadBytes, b.MaxMessageBytes()
+	s.receipts = front.NewReplies[receipt](link)
 	s.link.SetHeartbeats(heartbeat, h.send, h.expect)
 	s.turn(func() {
 		if err := s.openMainChannel(); err != nil {

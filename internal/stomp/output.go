@@ -101,7 +101,7 @@ func isTaken(p *proto.PropertyFields, name []byte) bool {
 // Return is never called, because STOMP has no mandatory messages.
 func (o *output) Return(*broker.Delivery) {}
 
-func (o *output) Confirm(c broker.Confirm) { o.receipts.confirm(c) }
+func (o *output) Confirm(c broker.Confirm) { o.receipts.Confirm(c) }
 
 func (o *output) Cancelled(_ uint16, consumerTag string) {
 	s := (*Session)(o)

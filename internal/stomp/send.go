@@ -46,10 +46,9 @@ func (s *Session) send(work *scratch, f *frame) error {
 	if err := s.main.Publish(&p); err != nil {
 		return err
 	}
-	s.receipts.published++
+	s.receipts.Published()
 	if id, wanted := f.lookUp("receipt"); wanted {
-		s.receipts.noteBarrier(s.link)
-		s.oweReceipt(string(id), true)
+		s.receipts.OweForPublish(receipt{id: string(id)}, len(id))
 	}
 	return nil
 }
@@ -69,7 +68,6 @@ func (s *Session) prepareToSend(f *frame, d destination, fields *proto.PropertyF
 			return passingf("Invalid destination", "A queue's name cannot have a line break")
 		}
 		s.noteDeclared(queue.Name)
-		s.receipts.noteBarrier(s.link)
 	}
 	if !bytes.HasPrefix(fields.ReplyTo, []byte(tempPrefix)) {
 		return nil

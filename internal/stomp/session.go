@@ -52,11 +52,12 @@ type Session struct {
 	id    string
 	main  *broker.Channel // publishes, and holds the subscriptions that are not acknowledged
 
-	steps   []func() error // what is left to do of the first frame in the input
-	blocked bool           // that frame waits for an alarm to end
+	steps   front.Steps // of the first frame in the input
+	blocked bool        // that frame waits for an alarm to end
 
 	declared map[string]string // the queues that it has declared, by their own names
-	receipts receipts
+	receipts front.Replies[receipt]
+	farewell front.Wait // of the last of them, once the client has disconnected
 	subscriptions
 	transactions
 
@@ -100,8 +101,11 @@ func (s *Session) Receive(data []byte) (consumed int) {
 		})
 	}
 	work.release()
-	if s.state >= leaving {
+	switch {
+	case s.state >= leaving:
 		return len(data)
+	case s.state == authenticating && consumed < len(data):
+		s.conn.Suspend()
 	}
 	return consumed
 }
@@ -138,22 +142,19 @@ func (s *Session) receiveFrames(work *scratch, data []byte) (consumed int) {
 
 // carryOut handles a frame, or goes on with the steps that it left in an earlier turn.
 func (s *Session) carryOut(work *scratch, f *frame) (err error) {
-	if s.steps == nil {
+	switch {
+	case s.receipts.Full():
+		return broker.ErrLater
+	case !s.steps.Pending():
 		err = s.handle(work, f)
 	}
-	for err == nil && len(s.steps) > 0 {
-		s.receipts.noteBarrier(s.link)
-		if err = s.steps[0](); err == nil {
-			s.steps = s.steps[1:]
-		}
-	}
-	s.receipts.noteBarrier(s.link)
-	if errors.Is(err, broker.ErrLater) {
+	if err != nil {
+		s.steps = front.Steps{}
 		return err
 	}
-	s.steps = nil
+	err = s.steps.Run()
 	if id, wanted := f.lookUp("receipt"); wanted && err == nil && string(f.command) != "SEND" {
-		s.oweReceipt(string(id), false)
+		s.oweReceipt(string(id))
 	}
 	return err
 }
@@ -178,7 +179,7 @@ func (s *Session) handle(work *scratch, f *frame) error {
 		return s.transact(f)
 	case "DISCONNECT":
 		if f.has("receipt") {
-			s.receipts.farewell = s.link.After(farewellDelay)
+			s.farewell = s.link.After(farewellDelay)
 		}
 		s.leave(nil, "")
 		return nil
@@ -205,7 +206,9 @@ func (s *Session) Wake() {
 			s.abort(fatalf("Login timeout", "No CONNECT frame came within %v", s.options.HandshakeTimeout))
 		}
 	case authenticating: // the authenticator has a time limit of its own
-		s.finishLogin()
+		if verdict := s.handshake.login.Poll(); verdict != nil {
+			s.admit(verdict)
+		}
 	case running, leaving:
 		s.turn(func() {
 			s.blocked = s.blocked && s.link.Blocked() != ""
@@ -222,17 +225,17 @@ func (s *Session) turn(work func()) {
 		if work(); s.state == closed {
 			return
 		}
-		err := s.sendReceipts()
+		err := s.receipts.Send(s.sendReceipt)
 		switch kicked := s.link.Kicked(); {
 		case s.state == closed:
 		case err != nil:
 			s.abort(err)
 		case kicked != nil:
 			s.abort(kicked)
-		case s.state == leaving && len(s.receipts.owed) == 0 && !s.link.Busy():
+		case s.state == leaving && s.receipts.Len() == 0 && !s.link.Busy():
 			s.abort(s.lastError)
 		default:
-			s.link.Pause(s.state == running && (s.blocked || s.receipts.bytes > maxOwedBytes))
+			s.link.Pause(s.state == running && s.blocked)
 		}
 	})
 	switch {
@@ -275,11 +278,7 @@ func (s *Session) leave(err error, receipt string) {
 // abort ends the session now. If it has a link, it is called within a turn.
 func (s *Session) abort(err error) {
 	if err != nil && !front.RecordRefusal(s.link, err) {
-		level := slog.LevelWarn
-		if refusal.Is(err, refusal.Dismissed) {
-			level = slog.LevelInfo
-		}
-		s.log(level, "closing a connection", "reason", err.Error())
+		s.log(front.LevelOf(err), "closing a connection", "reason", err.Error())
 	}
 	switch {
 	case err == nil:

@@ -110,12 +110,12 @@ func (s *Session) subscribe(f *frame) error {
 		if err := s.openChannel(sub); err != nil {
 			return err
 		}
-		s.steps = append(s.steps, func() error { return sub.channel.SetPrefetch(prefetch, false) })
+		s.steps.Add(func() error { return sub.channel.SetPrefetch(prefetch, false) })
 	}
 
 	var status broker.QueueStatus
 	if declares {
-		s.steps = append(s.steps, func() (err error) {
+		s.steps.Add(func() (err error) {
 			if status, err = s.link.DeclareQueue(queue.QueueSpec, queue.exclusive); err != nil {
 				return err
 			}
@@ -128,7 +128,7 @@ func (s *Session) subscribe(f *frame) error {
 	// attempt is a step whose failure takes away a queue that was made for this subscription alone.
 	attempt := func(step func() error) {
 		var failure error
-		s.steps = append(s.steps, func() error {
+		s.steps.Add(func() error {
 			if failure == nil {
 				failure = step()
 			}
@@ -261,7 +261,7 @@ func (s *Session) unsubscribe(f *frame) error {
 	delete(s.byTag, sub.tag)
 	if sub.topic != nil && f.durable() {
 		queue := f.subscriptionQueue(sub.topic, sub.id())
-		s.steps = append(s.steps, func() error {
+		s.steps.Add(func() error {
 			_, err := s.link.DeleteQueue(queue, false, false)
 			return err
 		})

@@ -120,9 +120,9 @@ func (s *Session) commit(tx *transaction) (err error) {
 				return err
 			}
 		}
-		s.steps = append(s.steps, s.committing.SelectTransactions, func() error { return s.replay(tx) }, s.committing.Commit)
+		s.steps.Add(s.committing.SelectTransactions, func() error { return s.replay(tx) }, s.committing.Commit)
 	}
-	s.steps = append(s.steps, func() error { return s.finishCommit(tx) })
+	s.steps.Add(func() error { return s.finishCommit(tx) })
 	return nil
 }
 
@@ -149,7 +149,7 @@ func (s *Session) finishCommit(tx *transaction) error {
 		}
 	}
 	for _, id := range tx.receipts {
-		s.oweReceipt(id, false)
+		s.oweReceipt(id)
 	}
 	s.release(tx, tx.bytes)
 	return nil

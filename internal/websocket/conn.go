@@ -155,6 +155,11 @@ func (c *conn) Yield() {
 	c.Conn.Yield()
 }
 
+func (c *conn) Suspend() {
+	c.reoffered = true
+	c.Conn.Suspend()
+}
+
 func (c *conn) RemoteAddr() net.Addr { return c.client }
 
 func (c *conn) CrossSite() bool { return c.crossSite }

@@ -155,3 +155,16 @@ func TestDeletingAQueueOrTheVHostEndsTheSession(t *testing.T) {
 	s.Restart()
 	s.connect(me).subscribe("#", 1).expectNothing()
 }
+
+func TestWhatFollowsConnectOutlastsAHangUp(t *testing.T) {
+	s := start(t)
+	s.addAnn("%2F", ".*") // her first login waits for a slow hash
+	watcher := s.connect(login{}).subscribe("t", 0)
+	s.connect(kept("taken")) // and this one for a takeover
+	for _, l := range []login{{id: "slow", user: "ann"}, kept("taken")} {
+		c := s.dial()
+		c.write(c.connectPacket(l), c.publishPacket(0, 0, "t", l.id))
+		must(t, c.Close())
+		watcher.receive("t=" + l.id)
+	}
+}

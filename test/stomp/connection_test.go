@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"io"
+	"net"
 	"regexp"
 	"strings"
 	"testing"
@@ -151,4 +152,17 @@ func TestAStopSaysGoodbye(t *testing.T) {
 	c := s.connect()
 	s.Stop()
 	c.ExpectEnd("connection_forced")
+}
+
+func TestWhatFollowsConnectOutlastsAHangUp(t *testing.T) {
+	s := start(t)
+	login := s.addAnn(".*") // her first login waits for a slow hash
+	watcher := s.connect()
+	watcher.Do("SUBSCRIBE", "id:1", "destination:/queue/q")
+	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.stomp)
+	must(t, err)
+	_, err = io.WriteString(conn, "CONNECT\n"+strings.Join(login, "\n")+"\n\n\x00SEND\ndestination:/queue/q\n\nlast words\x00")
+	must(t, err)
+	must(t, conn.Close())
+	equal(t, watcher.Next().Body, "last words")
 }
