@@ -70,6 +70,35 @@ func (ch *Channel) Answer(tag uint64, multiple bool, verdict Verdict) error {
 	return nil
 }
 
+// AnswerRange settles those of the deliveries from first to last that are outstanding.
+func (ch *Channel) AnswerRange(first, last uint64, verdict Verdict) error {
+	b, err := ch.owner().admit()
+	switch {
+	case err != nil:
+		return err
+	case verdict > Reject || ch.tx != nil:
+		return errMisuse
+	case verdict != Ack && len(b.stage.messages) > 0:
+		b.flush()
+	}
+	if span := (tagSpan{first: first, last: last}); !ch.answerSome(b, &span, verdict) {
+		b.flush()
+		ch.client.carryOut(ch.answerSpan(span, verdict))
+	}
+	return nil
+}
+
+// answerSome gathers answers from the start of a span, and reports whether there was room for all.
+func (ch *Channel) answerSome(b *batch, span *tagSpan, verdict Verdict) (done bool) {
+	b.answers.list, done = ch.unacked.takeSpan(b.answers.list, maxAnswers, span, verdict)
+	b.answers.move = b.answers.move || verdict != Ack && len(b.answers.list) > 0
+	return done
+}
+
+func (ch *Channel) answerSpan(span tagSpan, verdict Verdict) task {
+	return func(b *batch) bool { return ch.answerSome(b, &span, verdict) }
+}
+
 func errUnknownTag(tag uint64) error {
 	return refusal.New(refusal.Precondition, "unknown delivery tag %d", tag)
 }

@@ -11,7 +11,7 @@ import (
 func TestRefusedReplyConsumerLeavesNoQueue(t *testing.T) {
 	f := openFixture(t, disktest.New(1), store.Options{SegmentBytes: 256 << 10})
 	err := f.try(func() error {
-		_, err := f.channel.Consume(ConsumerSpec{Queue: directReplyTo, NoAck: true, Arguments: proto.Table{}.Append("x-priority", proto.String("high"))})
+		_, err := f.channel.Consume(ConsumerSpec{Queue: DirectReplyTo, NoAck: true, Arguments: proto.Table{}.Append("x-priority", proto.String("high"))})
 		return err
 	})
 	if left := len(f.client.vhost.replyQueues.draft); err == nil || left > 0 {

@@ -27,6 +27,7 @@ type Confirm struct {
 	Tag      uint64
 	Multiple bool
 	Refused  bool
+	Returned bool // it is of one message, which was given back
 }
 
 // resolve records the fate of the next publish.
@@ -84,7 +85,7 @@ func (ch *Channel) sendConfirms(b *batch) {
 			ch.count(b, Confirmed, count)
 		}
 		client.inOutput = true
-		client.output.Confirm(Confirm{ch.number, run.last, count > 1, refused(run)})
+		client.output.Confirm(Confirm{ch.number, run.last, count > 1, refused(run), run.returned})
 		client.inOutput = false
 	}
 	c.runs = slices.Delete(c.runs, 0, n)

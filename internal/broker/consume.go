@@ -10,50 +10,59 @@ import (
 	"github.com/leveretmq/leveret/internal/refusal"
 )
 
-// directReplyTo is the pseudo-queue of RabbitMQ's direct reply-to.
-const directReplyTo = "amq.rabbitmq.reply-to"
+// DirectReplyTo is the pseudo-queue of RabbitMQ's direct reply-to.
+const DirectReplyTo = "amq.rabbitmq.reply-to"
 
 // Consume starts a consumer and returns its tag. Deliveries begin at the end of the turn.
 func (ch *Channel) Consume(spec ConsumerSpec) (string, error) {
-	b, err := ch.owner().begin()
-	if err != nil {
+	c := &Consumer{spec: spec}
+	if err := ch.start(c); err != nil {
 		return "", err
 	}
+	return c.spec.Tag, nil
+}
+
+func (ch *Channel) start(c *Consumer) error {
+	b, err := ch.owner().begin()
+	if err != nil {
+		return err
+	}
+	spec := &c.spec
 	switch {
 	case spec.Tag == "":
 		spec.Tag = uniqueName("amq.ctag-")
 	case len(spec.Tag) > MaxNameBytes:
-		return "", refusal.New(refusal.Precondition, "the consumer tag has %d bytes, and the limit is %d", len(spec.Tag), MaxNameBytes)
+		return refusal.New(refusal.Precondition, "the consumer tag has %d bytes, and the limit is %d", len(spec.Tag), MaxNameBytes)
 	case ch.byTag[spec.Tag] != nil:
-		return "", refusal.New(refusal.NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
+		return refusal.New(refusal.NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
 	}
-	c := &Consumer{spec: spec, tag: []byte(spec.Tag), channel: ch, priority: field.Int(spec.Arguments, "x-priority")}
-	if spec.Queue == directReplyTo {
-		c.queue, err = ch.newReplyQueue(b, spec)
+	c.tag, c.channel, c.priority = []byte(spec.Tag), ch, field.Int(spec.Arguments, "x-priority")
+	if spec.Queue == DirectReplyTo {
+		c.queue, err = ch.newReplyQueue(b, *spec)
 	} else {
 		c.queue, err = ch.client.readableQueue(spec.Queue)
 	}
 	if err != nil {
-		return "", err
+		return err
 	}
 	if err := policy.CheckConsumer(c.queue.resource(), c.queue.traits.queueType, spec.Arguments); err != nil {
-		return "", err
+		return err
 	}
-	if !spec.NoAck {
+	if !spec.NoAck && !c.metered {
 		c.prefetch = ch.prefetch
 	}
-	c.shared = ch.shared.limit.Load() > 0 && spec.Queue != directReplyTo
+	c.shared = ch.shared.limit.Load() > 0 && spec.Queue != DirectReplyTo
 	if err := c.queue.addConsumer(b, c); err != nil {
-		return "", err
+		return err
 	}
 	if ch.byTag == nil {
 		ch.byTag = make(map[string]*Consumer)
 	}
 	ch.consumers, ch.byTag[spec.Tag] = append(ch.consumers, c), c
-	if spec.Queue == directReplyTo {
+	if spec.Queue == DirectReplyTo && !c.metered {
 		ch.replies = c
 	}
-	return spec.Tag, nil
+	return nil
 }
 
 // newReplyQueue makes the hidden queue behind a direct reply-to consumer. Being a queue, it keeps
@@ -67,7 +76,7 @@ func (ch *Channel) newReplyQueue(b *batch, spec ConsumerSpec) (q *Queue, err err
 	}
 	v := ch.client.vhost
 	// Checked ahead of Consume, because only a consumer that has started takes the queue away again.
-	if err := policy.CheckConsumer(v.queueResource(directReplyTo), policy.Classic, spec.Arguments); err != nil {
+	if err := policy.CheckConsumer(v.queueResource(DirectReplyTo), policy.Classic, spec.Arguments); err != nil {
 		return nil, err
 	}
 	err = b.change(v, func(change *Change) error {
@@ -82,7 +91,7 @@ func (ch *Channel) newReplyQueue(b *batch, spec ConsumerSpec) (q *Queue, err err
 func newReplyAddress() string {
 	var key [16]byte
 	rand.Read(key[:])
-	return directReplyTo + "." + rand.Text()[:8] + "." + base64.StdEncoding.EncodeToString(key[:])
+	return DirectReplyTo + "." + rand.Text()[:8] + "." + base64.StdEncoding.EncodeToString(key[:])
 }
 
 // Cancel ends a consumer, if there is one. What it has been given is sent first, and stays unacknowledged.

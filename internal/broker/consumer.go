@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/refusal"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
@@ -16,6 +17,8 @@ type ConsumerSpec struct {
 	NoAck     bool
 	Exclusive bool
 	Arguments proto.Table
+	// Filter, if not nil, picks the messages that a stream's consumer is sent. It is called under the queue's lock.
+	Filter func(*message.Message) bool
 }
 
 // Consumer takes messages from one queue for one channel.
@@ -25,6 +28,7 @@ type Consumer struct {
 	channel  *Channel
 	queue    *Queue
 	prefetch int // 0 means no limit
+	metered  bool
 	priority int64
 	reading  *streamReader // on a stream
 
@@ -41,6 +45,8 @@ type Consumer struct {
 	inboxBytes int
 	unacked    int // includes the inbox
 	acked      uint64
+	granted    int  // how many more it may be given, if it is metered
+	draining   bool // its client is to be woken when the inbox is empty
 	shared     bool // it counts towards the channel's prefetch
 	left       bool
 	rotation   *rotation // the one that it is in, if any
@@ -62,6 +68,7 @@ func (c *Consumer) assign(b *batch, ref store.Ref, redelivered bool, bodyBytes i
 	}
 	c.inbox = append(c.inbox, assignment{ref, int32(bodyBytes), redelivered})
 	c.inboxBytes += bodyBytes
+	c.granted--
 	if !c.spec.NoAck {
 		c.unacked++
 	}
@@ -146,13 +153,8 @@ func (q *Queue) removeConsumer(b *batch, c *Consumer) {
 func (q *Queue) giveBack(b *batch, c *Consumer) {
 	q.Lock()
 	defer q.Unlock()
-	for _, a := range c.inbox[c.sent:] {
-		q.requeue(b, a.ref)
-		if !c.spec.NoAck {
-			c.returnCredit()
-		}
-	}
-	c.inbox, c.sent, c.inboxBytes = nil, 0, 0
+	c.shortenInbox(b, c.sent)
+	c.inbox, c.sent = nil, 0
 	if q.singleActive && len(q.consumers) > 0 {
 		q.consumers[0].resume()
 	}

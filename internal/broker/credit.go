@@ -4,6 +4,7 @@ import "sync/atomic"
 
 // A consumer is given a message only against credit. It has the least of what these allow: its
 // inbox, its own prefetch window, and the window that it shares with its channel's other consumers.
+// A metered consumer has what its client has granted instead of the two windows.
 
 // An inbox holds what has been given to a consumer and not yet written to its connection. These
 // bounds are what a consumer without prefetch can keep from the others by not reading.
@@ -20,6 +21,9 @@ func (c *Consumer) credit() int {
 	credit := maxInboxMessages - (len(c.inbox) - c.sent)
 	if c.prefetch > 0 {
 		return min(credit, c.prefetch-c.unacked)
+	}
+	if c.metered {
+		return min(credit, c.granted)
 	}
 	return credit
 }

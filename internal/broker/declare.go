@@ -116,7 +116,7 @@ type QueueStatus struct {
 
 // DeclareQueue makes a queue, or checks that the one of that name is the same. Without a name it gets a new one.
 func (c *Client) DeclareQueue(spec QueueSpec, exclusive bool) (QueueStatus, error) {
-	if strings.HasPrefix(spec.Name, directReplyTo) {
+	if strings.HasPrefix(spec.Name, DirectReplyTo) {
 		return c.FindQueue(spec.Name)
 	}
 	b, err := c.begin()
@@ -132,7 +132,7 @@ func (c *Client) DeclareQueue(spec QueueSpec, exclusive bool) (QueueStatus, erro
 	}
 	serverNamed := spec.Name == ""
 	if serverNamed {
-		spec.Name = uniqueName("amq.gen-")
+		spec.Name = uniqueName(cmp.Or(spec.NamePrefix, "amq.gen-"))
 	}
 	if err := c.checkQueue(auth.Configure, spec.Name); err != nil {
 		return QueueStatus{}, err
@@ -190,7 +190,7 @@ func (c *Client) FindQueue(name string) (QueueStatus, error) {
 		return QueueStatus{}, err
 	}
 	name = lineBreaks.Replace(name)
-	if name == directReplyTo || c.vhost.replyQueues.get(name) != nil {
+	if name == DirectReplyTo || c.vhost.replyQueues.get(name) != nil {
 		return QueueStatus{Name: name, Consumers: 1}, nil
 	}
 	q, err := c.queue(name)

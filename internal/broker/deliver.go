@@ -30,6 +30,9 @@ type Delivery struct {
 	Sequence uint64
 	// Settled is for the output to set, if the delivery is to count as acknowledged at once.
 	Settled bool
+	// Declined is for the output to set, if it cannot send the message now. The delivery has then not
+	// happened, and is offered again after [Consumer.Wake]. It is not for Get.
+	Declined bool
 }
 
 // Wake has the consumer looked at in its client's next turn. Any goroutine may call it.
@@ -119,7 +122,7 @@ func (c *Client) send(b *batch) {
 func (c *Client) cancelForbidden(b *batch) {
 	for _, ch := range c.channels {
 		for _, consumer := range slices.Clone(ch.consumers) {
-			if consumer != ch.replies && c.checkQueue(auth.Read, consumer.spec.Queue) != nil {
+			if consumer.spec.Queue != DirectReplyTo && c.checkQueue(auth.Read, consumer.spec.Queue) != nil {
 				ch.dismiss(b, consumer)
 			}
 		}
@@ -169,8 +172,10 @@ func (c *Consumer) send(b *batch) sendResult {
 		if ch.deliver(b, c, a, 0) {
 			delivered++
 			quantum -= len(b.outgoing.message.Properties)
-		} else if !c.spec.NoAck {
-			c.returnCredit()
+		} else if b.outgoing.delivery.Declined {
+			break
+		} else {
+			c.skipped()
 		}
 		c.sent, c.loaded = c.sent+1, false // only now, so that a panic above leaves the message in the inbox
 		c.inboxBytes -= int(a.bodyBytes)
@@ -182,6 +187,9 @@ func (c *Consumer) send(b *batch) sendResult {
 		c.count(b, Delivered, delivered)
 	}
 	q.activity.at = b.now
+	if c.draining && c.sent == len(c.inbox) {
+		ch.client.waker.Wake()
+	}
 	switch {
 	case c.rotation == nil:
 		c.resume()
@@ -190,6 +198,14 @@ func (c *Consumer) send(b *batch) sendResult {
 		q.charge()
 	}
 	return result
+}
+
+// skipped returns the credit of a message that was damaged or filtered out.
+func (c *Consumer) skipped() {
+	c.granted++
+	if !c.spec.NoAck {
+		c.returnCredit()
+	}
 }
 
 // hasRoomFor reports whether memory allows one more delivery.
@@ -203,9 +219,10 @@ func (c *Consumer) count(b *batch, counter Counter, n uint64) {
 	c.channel.count(b, counter, n)
 }
 
-// deliver writes one taken message to the output, unless it is damaged or filtered out. The caller holds the queue's lock.
+// deliver writes one taken message to the output, unless it is damaged, filtered out or declined. The caller holds the queue's lock.
 func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) bool {
 	q, out, client := c.queue, &b.outgoing, ch.client
+	out.delivery.Declined = false
 	m := q.read(b, a.ref)
 	if m == nil || c.reading != nil && !c.reading.wants(m) {
 		return false
@@ -217,7 +234,6 @@ func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) b
 	}
 	redelivered := a.redelivered || message.MovedAgain(m)
 	if redelivered {
-		c.count(b, Redelivered, 1)
 		if count := q.stored.DeliveryCount(a.ref); count > 0 {
 			out.editor.SetNumber(m, "x-delivery-count", int64(count))
 		}
@@ -229,7 +245,15 @@ func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) b
 	client.inOutput = true
 	client.output.Deliver(d)
 	client.inOutput = false
+	if d.Declined {
+		ch.lastTag--
+		return false
+	}
+	if redelivered {
+		c.count(b, Redelivered, 1)
+	}
 	switch {
+	case c.spec.NoAck && c.reading != nil:
 	case c.spec.NoAck:
 		b.writer.Settle(q.stored, a.ref)
 	case d.Settled && !q.traits.retains:

@@ -165,7 +165,7 @@ func (c *Client) exchange(b *batch, name []byte) (*Exchange, error) {
 // message is being moved in from another.
 func (ch *Channel) interpret(b *batch, x *Exchange, m *message.Message) (movedIn bool, err error) {
 	r, editor, user := &b.routing, &b.stage.editor, ch.client.access().User()
-	if string(r.properties.ReplyTo()) == directReplyTo {
+	if string(r.properties.ReplyTo()) == DirectReplyTo {
 		if ch.replies == nil {
 			return false, refusal.New(refusal.Precondition, "fast reply consumer does not exist")
 		}

@@ -16,6 +16,8 @@ type QueueSpec struct {
 	Durable    bool
 	AutoDelete bool
 	Arguments  proto.Table
+	// NamePrefix starts the name that the broker makes up for want of one. It defaults to "amq.gen-".
+	NamePrefix string
 
 	owner *Client // of an exclusive queue
 }

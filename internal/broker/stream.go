@@ -122,6 +122,7 @@ type streamReader struct {
 	filtered        bool
 	filters         []string
 	matchUnfiltered bool
+	expression      func(*message.Message) bool // may be nil
 }
 
 func (*stream) attach(b *batch, q *Queue, c *Consumer) error {
@@ -131,12 +132,13 @@ func (*stream) attach(b *batch, q *Queue, c *Consumer) error {
 	case !ok:
 		v := field.Get(arguments, streamOffsetArgument)
 		return policy.InvalidArgument(streamOffsetArgument, q.resource(), fmt.Sprintf("{invalid_stream_offset_arg,{%s,%s}}", v.Kind, field.FormatTerm(v)))
+	case c.metered:
 	case c.channel.prefetch == 0:
 		return refusal.New(refusal.Precondition, "consumer prefetch count is not set for stream %s", q.label)
 	case c.spec.NoAck:
 		return refusal.New(refusal.Unsupported, "automatic acknowledgement not supported by stream %s", q.label)
 	}
-	r := &streamReader{next: start, matchUnfiltered: field.Flag(arguments, "x-stream-match-unfiltered")}
+	r := &streamReader{next: start, expression: c.spec.Filter, matchUnfiltered: field.Flag(arguments, "x-stream-match-unfiltered")}
 	filter := field.Get(arguments, "x-stream-filter")
 	values, isArray := filter.Array()
 	if !isArray && filter.Kind == proto.KindString {
@@ -189,8 +191,12 @@ func seekTime(b *batch, q *Queue, at int64) store.Ref {
 	}))
 }
 
-// wants applies the filter.
+// wants applies the filters.
 func (r *streamReader) wants(m *message.Message) bool {
+	return r.hasFilterValue(m) && (r.expression == nil || r.expression(m))
+}
+
+func (r *streamReader) hasFilterValue(m *message.Message) bool {
 	if !r.filtered {
 		return true
 	}

@@ -47,6 +47,9 @@ func (c *Client) followTracing() {
 }
 
 func (t *tracer) Deliver(d *Delivery) {
+	if t.Output.Deliver(d); d.Declined {
+		return
+	}
 	ch := t.client.channels[d.Channel]
 	consumer := ch.getter
 	if d.ConsumerTag != nil {
@@ -59,7 +62,6 @@ func (t *tracer) Deliver(d *Delivery) {
 		}
 		t.trace("deliver."+consumer.queue.name, d.Message, d.Channel, proto.Table{}.Append("redelivered", proto.Int32(redelivered)))
 	}
-	t.Output.Deliver(d)
 }
 
 // tracePublishes traces those of the messages just committed that the client has published.

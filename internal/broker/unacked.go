@@ -126,15 +126,23 @@ func (u *unacked) add(o outstanding) {
 	u.runs = append(u.runs, run{o, 1, 1})
 }
 
-// find returns the run that a tag falls in, or nil.
-func (u *unacked) find(tag uint64) *run {
+// from returns the run that a tag falls in, or else the next, or nil.
+func (u *unacked) from(tag uint64) *run {
 	rest := u.runs[u.first:]
-	if len(rest) > 0 && tag-rest[0].tag < rest[0].length {
+	if len(rest) > 0 && tag < rest[0].tag+rest[0].length {
 		return &rest[0]
 	}
 	i, _ := slices.BinarySearchFunc(rest, tag, func(r run, tag uint64) int { return cmp.Compare(r.tag+r.length-1, tag) })
-	if i < len(rest) && tag >= rest[i].tag {
+	if i < len(rest) {
 		return &rest[i]
+	}
+	return nil
+}
+
+// find returns the run that a tag falls in, or nil.
+func (u *unacked) find(tag uint64) *run {
+	if r := u.from(tag); r != nil && tag >= r.tag {
+		return r
 	}
 	return nil
 }
@@ -169,6 +177,38 @@ func (u *unacked) takeUpTo(dst []answer, limit int, tag uint64, verdict Verdict)
 		}
 		dst = append(dst, answer{r.at(i), verdict})
 		u.close(r, i)
+	}
+	return dst, true
+}
+
+// tagSpan is the deliveries from one tag to another: all of them, or only those to one consumer.
+type tagSpan struct {
+	first, last uint64
+	only        *Consumer
+}
+
+// takeSpan appends the answers to a span's deliveries, until dst is about limit long, and shortens
+// the span by those. It reports whether that was all.
+func (u *unacked) takeSpan(dst []answer, limit int, span *tagSpan, verdict Verdict) (_ []answer, done bool) {
+	for span.first <= span.last {
+		r := u.from(span.first)
+		if r == nil || r.tag > span.last {
+			break
+		}
+		if len(dst) >= limit {
+			return dst, false
+		}
+		low, high := max(span.first, r.tag)-r.tag, min(span.last-r.tag, r.length-1)
+		span.first = r.tag + high + 1
+		if span.only != nil && r.consumer != span.only {
+			continue
+		}
+		// Only the last close of a run can move it.
+		for open := r.open >> low << low & (2<<high - 1); open != 0; open &= open - 1 {
+			i := uint64(bits.TrailingZeros64(open))
+			dst = append(dst, answer{r.at(i), verdict})
+			u.close(r, i)
+		}
 	}
 	return dst, true
 }
