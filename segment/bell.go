@@ -2,6 +2,7 @@ package segment
 
 import (
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,7 +30,18 @@ func (b *bell) ring() {
 // wait returns when the bell has been rung since the last wait.
 func (b *bell) wait() {
 	for !atomic.CompareAndSwapUint32(&b.state, bellRung, bellQuiet) {
-		atomic.CompareAndSwapUint32(&b.state, bellQuiet, bellAwaited)
-		_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.state)), futexWaitPrivate, bellAwaited, 0, 0, 0)
+		b.sleep(nil)
 	}
+}
+
+// waitAtMost is wait with a limit. It may also return early for no reason.
+func (b *bell) waitAtMost(limit time.Duration) {
+	timeout := unix.NsecToTimespec(limit.Nanoseconds())
+	b.sleep(&timeout)
+	atomic.StoreUint32(&b.state, bellQuiet)
+}
+
+func (b *bell) sleep(timeout *unix.Timespec) {
+	atomic.CompareAndSwapUint32(&b.state, bellQuiet, bellAwaited)
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&b.state)), futexWaitPrivate, bellAwaited, uintptr(unsafe.Pointer(timeout)), 0, 0)
 }

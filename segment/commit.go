@@ -4,8 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/leveretmq/leveret/internal/nap"
 )
 
 // lazySyncDelay is how long a batch that nobody waits for may stay unsynced.
@@ -26,13 +24,15 @@ type commit struct {
 	synced      atomic.Uint64 // a Position
 	syncedBytes atomic.Int64
 	wanted      bell
+	gathered    bell // ends a hold
 
-	mu      sync.Mutex
-	waiters []waiter
+	mu         sync.Mutex
+	waiters    []waiter
+	gatherer   Gatherer
+	heldUntil  time.Time // zero unless the next commit is being held
+	askedBytes int64     // what had been written when the last waiter came
 
-	// Owned by the goroutine that syncs.
-	typical  time.Duration // a moving average of how long one takes
-	smallRun int           // how many commits in a row were small
+	smallRun int // how many commits in a row were small; owned by the goroutine that syncs
 }
 
 type waiter struct {
@@ -59,16 +59,22 @@ func (l *Log) Behind() bool {
 func (l *Log) Notify(until Position, waker Waker) {
 	c := &l.commit
 	c.mu.Lock()
-	done := l.Synced() >= until || l.Err() != nil
-	if !done {
-		c.waiters = append(c.waiters, waiter{until, waker})
-	}
-	c.mu.Unlock()
-	if done {
+	if l.Synced() >= until || l.Err() != nil {
+		c.mu.Unlock()
 		waker.Wake()
-	} else {
-		c.wanted.ring()
+		return
 	}
+	c.waiters = append(c.waiters, waiter{until, waker})
+	now, written := time.Now(), l.Written()
+	c.gatherer.Ask(now, written-c.askedBytes)
+	c.askedBytes = written
+	hold := c.gatherer.Hold(now)
+	sooner := now.Add(hold).Before(c.heldUntil)
+	c.mu.Unlock()
+	if sooner {
+		c.gathered.ring()
+	}
+	c.wanted.ring()
 }
 
 type channelWaker chan struct{}
@@ -86,29 +92,36 @@ func (l *Log) Await(until Position) error {
 	return l.Err()
 }
 
-// quickSync is the longest that syncs may be taking for the disk to count as fast.
-const quickSync = 500 * time.Microsecond
-
-// On a fast disk, a crowd of clients would spend more CPU on small syncs than on their messages.
-// So after a sync that many waited for, the next lets more gather.
-const (
-	crowd     = 8
-	crowdWait = 150 * time.Microsecond
-)
-
 func (l *Log) runCommits() {
 	var due []Waker
-	for c, crowded := &l.commit, false; l.Err() == nil; {
-		if c.wanted.wait(); crowded {
-			nap.For(crowdWait)
-		}
+	for c := &l.commit; l.Err() == nil; {
+		c.wanted.wait()
+		c.gather()
 		if err := l.sync(); err != nil {
 			_ = l.Fail(err)
 		}
 		due = l.takeDue(due[:0])
-		crowded = len(due) >= crowd && c.typical <= quickSync
 		wakeAll(due)
 	}
+}
+
+// gather returns when the next commit is to start.
+func (c *commit) gather() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		now := time.Now()
+		hold := c.gatherer.Hold(now)
+		if hold == 0 {
+			break
+		}
+		c.heldUntil = now.Add(hold)
+		c.mu.Unlock()
+		c.gathered.waitAtMost(hold)
+		c.mu.Lock()
+	}
+	c.heldUntil = time.Time{}
+	c.gatherer.Begin()
 }
 
 func (l *Log) sync() error {
@@ -132,8 +145,11 @@ func (l *Log) sync() error {
 		return err
 	}
 	l.commit.synced.Store(uint64(end))
-	took := time.Since(began)
-	l.commit.typical += (took - l.commit.typical) / 8
+	ended := time.Now()
+	took := ended.Sub(began)
+	l.commit.mu.Lock()
+	l.commit.gatherer.End(ended, took)
+	l.commit.mu.Unlock()
 
 	bytes := written - l.commit.syncedBytes.Swap(written)
 	l.adaptSupply(tail, bytes)
