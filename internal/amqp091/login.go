@@ -2,7 +2,6 @@ package amqp091
 
 import (
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/auth"
@@ -17,8 +16,7 @@ func (s *Session) login(m *proto.ConnectionStartOk) error {
 	attempt := front.NewAttempt(s.conn, "amqp")
 	switch {
 	case m.Mechanism == "PLAIN":
-		_, credentials, _ := strings.Cut(m.Response, "\x00")
-		attempt.Name, attempt.Password, _ = strings.Cut(credentials, "\x00")
+		attempt.SetPlain(m.Response)
 	case m.Mechanism == "AMQPLAIN":
 		name, _ := proto.Table(m.Response).Get("LOGIN")
 		secret, _ := proto.Table(m.Response).Get("PASSWORD")
@@ -72,8 +70,7 @@ func (s *Session) updateSecret(m *proto.ConnectionUpdateSecret) {
 	case s.renewal.Pending():
 		s.fail(nil, m.ID(), errUnexpectedMethod("updating its secret"))
 	default:
-		attempt := front.NewAttempt(s.conn, "amqp")
-		attempt.Name, attempt.Password, attempt.Token, attempt.Renews = user.Name(), m.NewSecret, true, user.Name()
+		attempt := front.NewRenewal(s.conn, "amqp", user, m.NewSecret)
 		s.finishRenewal(s.renewal.Start(s.options.Logins, attempt, s.conn.Wake))
 	}
 }

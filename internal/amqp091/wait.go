@@ -11,13 +11,6 @@ import (
 // drain, does not stop the connection. Its frames are set aside, and the other channels, the
 // heartbeats and a close are still heard.
 
-const (
-	// Past these, the connection is no longer read.
-	maxDeferredBytes = 256 << 10
-	// The acks that would free disk space may be behind many publishes.
-	maxDeferredBytesWithAcksDue = 64 << 20
-)
-
 // heldReply is an answer that must not be sent yet.
 type heldReply struct {
 	wait front.Wait
@@ -100,10 +93,7 @@ func (s *Session) deferFrame(ch *channel, frame []byte) {
 	s.link.Pause(s.deferredTooMuch())
 }
 
-func (s *Session) deferredTooMuch() bool {
-	return s.deferredBytes > maxDeferredBytes &&
-		(s.deferredBytes > maxDeferredBytesWithAcksDue || !s.blocked || !s.link.Memory().Fits(0) || !s.link.AwaitsAnswers())
-}
+func (s *Session) deferredTooMuch() bool { return s.link.TooMuchSetAside(s.deferredBytes, s.blocked) }
 
 // resumeChannels lets each waiting channel go as far as it now can.
 func (s *Session) resumeChannels() {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -58,6 +59,12 @@ type Attempt struct {
 	Renews string
 	// Resumes marks a request of a session that has logged in. Only its refusal is an event.
 	Resumes bool
+}
+
+// SetPlain takes the name and the password from a response of SASL's mechanism PLAIN.
+func (a *Attempt) SetPlain(response string) {
+	_, credentials, _ := strings.Cut(response, "\x00")
+	a.Name, a.Password, _ = strings.Cut(credentials, "\x00")
 }
 
 func (a *Attempt) fingerprint() [sha256.Size]byte {

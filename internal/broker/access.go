@@ -103,6 +103,23 @@ func (a *actor) readableQueue(name string) (*Queue, error) {
 	return a.queue(name)
 }
 
+// CheckPublish refuses an exchange that the client could not publish to.
+func (c *Client) CheckPublish(exchange []byte) error {
+	b, err := c.begin()
+	if err == nil {
+		_, err = c.exchange(b, exchange)
+	}
+	return err
+}
+
+// CheckAccess says why the consumer may no longer read its queue, if that is so. The output may call it.
+func (c *Consumer) CheckAccess() error {
+	if c.spec.Queue == DirectReplyTo {
+		return nil
+	}
+	return c.channel.client.checkQueue(auth.Read, c.spec.Queue)
+}
+
 // review brings an actor's rights into line with its user, and says why if it has none left.
 func (a *actor) review() (changed bool, dismissal *refusal.Error) {
 	b := a.broker

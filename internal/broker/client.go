@@ -59,6 +59,8 @@ type Peer struct {
 		BytesIn() uint64
 		BytesOut() uint64
 	}
+	// FrontEnd is the protocol's own state, if it has some to show. See [Client.BetweenTurns].
+	FrontEnd any
 }
 
 // Client is one connection's share of the broker. Its methods, and those of its channels, work only

@@ -85,7 +85,7 @@ type ClientInfo struct {
 // Info describes the client. Any goroutine may call it.
 func (c *Client) Info() ClientInfo {
 	info := ClientInfo{Identity: c.identity, ConnectedAt: c.connectedAt, Blocked: c.blocked.Load()}
-	c.betweenTurns(func() {
+	c.BetweenTurns(func() {
 		for _, number := range slices.Sorted(maps.Keys(c.channels)) {
 			info.Channels = append(info.Channels, c.channels[number].info())
 		}
@@ -93,9 +93,9 @@ func (c *Client) Info() ClientInfo {
 	return info
 }
 
-// betweenTurns calls look once the client's turn has ended. It gives up on one that does not end,
+// BetweenTurns calls look once the client's turn has ended. It gives up on one that does not end,
 // such as the caller's own or one that waits for a frozen disk.
-func (c *Client) betweenTurns(look func()) {
+func (c *Client) BetweenTurns(look func()) {
 	const patience = 2 * time.Second
 	select {
 	case c.turnLock <- struct{}{}:

@@ -193,7 +193,7 @@ func (q *Queue) Consumers() []ConsumerInfo {
 		ch := c.channel
 		if _, asked := oldest[ch]; !asked && infos[i].Unacked > 0 {
 			oldest[ch] = nil
-			ch.client.betweenTurns(func() {
+			ch.client.BetweenTurns(func() {
 				if !ch.closed { // a worker may have its deliveries by now
 					oldest[ch] = ch.unacked.oldestByConsumer()
 				}

@@ -320,6 +320,32 @@ func (v *VHost) findBinding(spec BindingSpec) *Binding {
 	return nil
 }
 
+// Bindings returns those that are like spec, whatever their arguments.
+func (c *Client) Bindings(spec BindingSpec) (found []BindingSpec, err error) {
+	b, err := c.begin()
+	if err != nil {
+		return nil, err
+	}
+	v := c.vhost
+	if !v.changes.gate.TryRLock() {
+		return nil, c.later(1)
+	}
+	defer v.changes.gate.RUnlock()
+	v.changes.mu.RLock()
+	defer v.changes.mu.RUnlock()
+	like, missing := v.resolve(spec)
+	if missing != nil {
+		return nil, nil //nolint:nilerr // what does not exist has no bindings
+	}
+	b.spend(len(like.destination.incoming) * costOfTarget)
+	for _, binding := range like.destination.incoming {
+		if binding.source == like.source && binding.routingKey == spec.RoutingKey {
+			found = append(found, binding.spec())
+		}
+	}
+	return found, nil
+}
+
 // Unbind removes a binding, if there is one.
 func (c *Client) Unbind(spec BindingSpec) error {
 	b, err := c.beginBinding(&spec)

@@ -116,6 +116,9 @@ func (c *Consumer) Remove() error {
 	return nil
 }
 
+// Unacked returns how many of the channel's deliveries are outstanding. It may also be called between turns.
+func (ch *Channel) Unacked() int { return ch.unacked.count }
+
 // SkipTag takes a delivery tag for a message that the front end sends on its own.
 func (ch *Channel) SkipTag() uint64 {
 	ch.lastTag++

@@ -44,6 +44,13 @@ func NewAttempt(conn Conn, protocol string) auth.Attempt {
 	return auth.Attempt{Protocol: protocol, Peer: conn.RemoteAddr(), CrossSite: crossSite(conn)}
 }
 
+// NewRenewal returns an attempt to replace the token that a user has logged in with.
+func NewRenewal(conn Conn, protocol string, user auth.Principal, token string) auth.Attempt {
+	attempt := NewAttempt(conn, protocol)
+	attempt.Name, attempt.Password, attempt.Token, attempt.Renews = user.Name(), token, true, user.Name()
+	return attempt
+}
+
 // CertificateUser returns whom the peer's certificate logs in, or "". A browser shows its
 // certificate on behalf of any page, so there it proves nothing.
 func (o *Options) CertificateUser(conn Conn) string {

@@ -169,6 +169,13 @@ func (l *Link) Postpone() (blocked bool) {
 	return false
 }
 
+// TooMuchSetAside reports whether a connection must no longer be read, because of the input that it has set aside.
+// One that an alarm has blocked may set aside more: the acks that would free disk space may be behind many publishes.
+func (l *Link) TooMuchSetAside(bytes int, blocked bool) bool {
+	const maxBytes, maxBytesWithAcksDue = 256 << 10, 64 << 20
+	return bytes > maxBytes && (bytes > maxBytesWithAcksDue || !blocked || !l.Memory().Fits(0) || !l.AwaitsAnswers())
+}
+
 // Pause stops or resumes reading for a reason of the protocol's.
 func (l *Link) Pause(paused bool) {
 	l.wantsPause = paused

@@ -67,7 +67,7 @@ func TestWrongProtocolHeaderGetsOurs(t *testing.T) {
 	c, err := wire.Connect(start(t).URL)
 	must(t, err)
 	defer c.Close()
-	_, err = c.Write([]byte("AMQP\x00\x01\x00\x00"))
+	_, err = c.Write([]byte("AMQP\x01\x01\x00\x0a"))
 	must(t, err)
 	if answer, err := io.ReadAll(c); err != nil || string(answer) != proto.Header {
 		t.Errorf("got %q and %v", answer, err)
