@@ -159,7 +159,8 @@ func (b *batch) abandon() {
 
 // outgoing is the message last read from a queue, and what is added to it on its way to a client.
 type outgoing struct {
-	message  message.Message
-	editor   message.Editor
-	delivery Delivery
+	message   message.Message
+	converted message.Message
+	editor    message.Editor
+	delivery  Delivery
 }

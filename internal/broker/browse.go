@@ -58,10 +58,18 @@ func (f *Filter) pick(b *batch, q *Queue, chosen []store.Ref, ref store.Ref) *me
 	if _, found := slices.BinarySearch(chosen, ref); !found && f.IDs != nil {
 		return nil
 	}
-	if m := q.read(b, ref); m != nil && f.matches(m) {
+	if m := q.read(b, ref); m != nil && f.matches(b.outgoing.in091(m)) {
 		return m
 	}
 	return nil
+}
+
+// in091 returns a message as every protocol but AMQP 1.0 sees it, and leaves m as it is. The result is valid until the next call.
+func (out *outgoing) in091(m *message.Message) *message.Message {
+	out.editor.Reset()
+	out.converted = *m
+	out.editor.To091(&out.converted)
+	return &out.converted
 }
 
 func (f *Filter) matches(m *message.Message) bool {
@@ -146,7 +154,7 @@ func (in *Inspector) Browse(ctx context.Context, queue string, spec BrowseSpec, 
 			if m := spec.pick(b, q, chosen, ref); m != nil {
 				b.spend(len(m.Properties) * stepBudget / stepBytes) // the cursor counts only bodies
 				redelivered := !q.traits.retains && q.stored.WasTaken(ref)
-				found = append(found, Browsed{message.Copy(m, bytes.Clone), formatID(ref), q.stateOf(ref), redelivered, in.broker.shownTime(m.Time)})
+				found = append(found, Browsed{message.Copy(b.outgoing.in091(m), bytes.Clone), formatID(ref), q.stateOf(ref), redelivered, in.broker.shownTime(m.Time)})
 			}
 			return true
 		})

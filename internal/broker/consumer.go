@@ -19,6 +19,8 @@ type ConsumerSpec struct {
 	Arguments proto.Table
 	// Filter, if not nil, picks the messages that a stream's consumer is sent. It is called under the queue's lock.
 	Filter func(*message.Message) bool
+	// AMQP10 says that the output calls [Delivery.AppendAMQP10]. For any other, a message from AMQP 1.0 is converted.
+	AMQP10 bool
 }
 
 // Consumer takes messages from one queue for one channel.

@@ -94,7 +94,7 @@ func (d *dedupState) counts(e *dedup.Entry, newer int, now int64) bool {
 
 func (b *batch) isDuplicate(t *touch, s *staged) bool {
 	d := t.settings.dedup
-	value, has := message.Headers(&s.Message).Get(dedupHeader)
+	value, has := message.Header(&s.Message, dedupHeader)
 	if d.hasKey = has && !d.stored.Dropped(); !d.hasKey {
 		return false
 	}

@@ -31,8 +31,7 @@ func (x *Exchange) holdIn(stored *store.Queue) {
 
 // deadline adds a millisecond for the fraction that the clock drops: a message is never early.
 func (delayLine) deadline(m *message.Message) (int64, bool) {
-	delay, _ := message.Delay(message.Headers(m))
-	return m.Time + delay + 1, true
+	return m.Time + message.DelayOf(m) + 1, true
 }
 
 // advance leaves what is due to the workers: there may be millions, and a client did not cause them.

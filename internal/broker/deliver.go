@@ -33,6 +33,15 @@ type Delivery struct {
 	// Declined is for the output to set, if it cannot send the message now. The delivery has then not
 	// happened, and is offered again after [Consumer.Wake]. It is not for Get.
 	Declined bool
+	// Failures is how many earlier deliveries of the message its queue has counted.
+	Failures uint32
+
+	editor *message.Editor
+}
+
+// AppendAMQP10 gives the message's sections in two pieces: head, which it appends to dst, and then rest, which is not copied.
+func (d *Delivery) AppendAMQP10(dst []byte) (head, rest []byte) {
+	return d.editor.AppendAMQP10(dst, d.Message, message.Attempts{Redelivered: d.Redelivered, Failures: d.Failures})
 }
 
 // Wake has the consumer looked at in its client's next turn. Any goroutine may call it.
@@ -171,7 +180,7 @@ func (c *Consumer) send(b *batch) sendResult {
 		}
 		if ch.deliver(b, c, a, 0) {
 			delivered++
-			quantum -= len(b.outgoing.message.Properties)
+			quantum -= len(b.outgoing.message.Properties) + len(b.outgoing.message.Notes)
 		} else if b.outgoing.delivery.Declined {
 			break
 		} else {
@@ -229,19 +238,23 @@ func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) b
 	}
 	out.editor.Reset()
 	out.editor.Normalize(m)
+	if !c.spec.AMQP10 {
+		out.editor.To091(m)
+	}
 	if c.reading != nil {
 		out.editor.SetNumber(m, streamOffsetArgument, int64(a.ref))
 	}
-	redelivered := a.redelivered || message.MovedAgain(m)
+	redelivered, count := a.redelivered || message.MovedAgain(m), 0
 	if redelivered {
-		if count := q.stored.DeliveryCount(a.ref); count > 0 {
-			out.editor.SetNumber(m, "x-delivery-count", int64(count))
-		}
+		count = q.stored.DeliveryCount(a.ref)
+	}
+	if count > 0 {
+		out.editor.SetNumber(m, "x-delivery-count", int64(count))
 	}
 	ch.lastTag++
 	d := &out.delivery
 	d.Message, d.Channel, d.ConsumerTag, d.Tag, d.Redelivered, d.Remaining = m, ch.number, c.tag, ch.lastTag, redelivered, remaining
-	d.Sequence, d.Settled = uint64(a.ref), false
+	d.Sequence, d.Settled, d.Failures, d.editor = uint64(a.ref), false, uint32(count), &out.editor
 	client.inOutput = true
 	client.output.Deliver(d)
 	client.inOutput = false

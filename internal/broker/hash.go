@@ -58,17 +58,16 @@ func (m *hashMatcher) unbind(b *Binding) { m.bindings.Unbind(b) }
 
 func (m *hashMatcher) match(dst []*Binding, r *routing) []*Binding {
 	key := r.keys[0]
-	r.byKey = r.byKey && m.header == "" && m.property == ""
 	switch {
 	case m.header != "":
-		r.fieldBytes = field.AppendCanonical(r.fieldBytes[:0], field.Get(r.properties.Headers(), m.header))
+		r.fieldBytes = field.AppendCanonical(r.fieldBytes[:0], field.Get(r.allProperties().Headers(), m.header))
 		key = r.fieldBytes
 	case m.property == "correlation_id":
-		key = r.properties.CorrelationID()
+		key = r.allProperties().CorrelationID()
 	case m.property == "message_id":
-		key = r.properties.MessageID()
+		key = r.allProperties().MessageID()
 	case m.property == "timestamp":
-		r.fieldBytes = strconv.AppendUint(r.fieldBytes[:0], r.properties.Timestamp(), 10)
+		r.fieldBytes = strconv.AppendUint(r.fieldBytes[:0], r.allProperties().Timestamp(), 10)
 		key = r.fieldBytes
 	}
 	return m.bindings.Route(dst, key)

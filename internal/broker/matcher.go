@@ -168,8 +168,8 @@ func (m *headersMatcher) bind(b *Binding) {
 func (m *headersMatcher) unbind(b *Binding) { m.bindings.Unbind(b) }
 
 func (m *headersMatcher) match(dst []*Binding, r *routing) []*Binding {
-	r.fields, r.fieldBytes, r.byKey = r.fields[:0], r.fieldBytes[:0], false
-	for name, value := range r.properties.Headers().All() {
+	r.fields, r.fieldBytes = r.fields[:0], r.fieldBytes[:0]
+	for name, value := range r.allProperties().Headers().All() {
 		start := len(r.fieldBytes)
 		r.fieldBytes = field.AppendCanonical(r.fieldBytes, value)
 		r.fields = append(r.fields, router.Field{Name: name, Value: r.fieldBytes[start:]})

@@ -131,7 +131,7 @@ func (q *Queue) Head() (head Head, ok bool) {
 			if m == nil {
 				return nil
 			}
-			properties := message.Properties(m)
+			properties := message.Properties(w.outgoing.in091(m))
 			q.activity.head = &Head{b.shownTime(m.Time), properties.Timestamp(), properties.Has(proto.FlagTimestamp), ref}
 		}
 		head, ok = *q.activity.head, true

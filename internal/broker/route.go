@@ -12,6 +12,10 @@ type routing struct {
 	keys       [][]byte // the routing key, then those of CC and BCC
 	topic      []byte   // for the next route only, if the routing key does not give it back
 	properties proto.Properties
+	// unconverted says that the message may be from AMQP 1.0, and that properties has only its delivery mode and priority for sure.
+	unconverted bool
+	message     message.Message // while it is unconverted
+	editor      message.Editor
 	// byKey says that the last route depended on nothing but the routing key. A matcher that looks further clears it.
 	byKey bool
 	last  lastPublish
@@ -38,7 +42,7 @@ type lastPublish struct {
 
 // forget is called whenever the stage is emptied.
 func (r *routing) forget() {
-	r.topic = nil
+	r.topic, r.unconverted, r.message = nil, false, message.Message{}
 	if last := &r.last; last.exchange != nil {
 		last.exchange.publishedIn.Add(last.in)
 		last.exchange.publishedOut.Add(last.out)
@@ -78,13 +82,22 @@ func (r *routing) route(x *Exchange, released bool) []*Queue {
 	for _, x := range r.exchanges[1:] {
 		delete(r.reached, x)
 	}
-	r.topic = nil
+	r.topic, r.unconverted = nil, false
 	return r.queues
 }
 
+// allProperties is for the exchanges that look beyond the routing key. Only they pay for a conversion.
+func (r *routing) allProperties() *proto.Properties {
+	if r.unconverted {
+		r.editor.Reset()
+		_ = r.properties.Parse(r.editor.PropertiesIn091(&r.message))
+	}
+	r.byKey, r.unconverted = false, false
+	return &r.properties
+}
+
 func (r *routing) isDelayed() bool {
-	r.byKey = false
-	delay, _ := message.Delay(r.properties.Headers())
+	delay, _ := message.Delay(r.allProperties().Headers())
 	return delay > 0
 }
 
@@ -94,6 +107,7 @@ func (r *routing) routeStored(x *Exchange, m *message.Message, released bool) []
 	if x == nil {
 		return nil
 	}
+	r.message, r.unconverted = *m, true
 	if r.keys, r.topic = message.AppendKeys(r.keys[:0], m), message.NotedTopic(m); r.topic != nil {
 		r.keys[0] = topic.AppendKey(nil, r.topic)
 	}

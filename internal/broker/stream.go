@@ -200,7 +200,7 @@ func (r *streamReader) hasFilterValue(m *message.Message) bool {
 	if !r.filtered {
 		return true
 	}
-	value, has := message.Headers(m).Get("x-stream-filter-value")
+	value, has := message.Header(m, "x-stream-filter-value")
 	if !has {
 		return r.matchUnfiltered
 	}

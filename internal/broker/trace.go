@@ -92,8 +92,10 @@ func (t *tracer) trace(key string, m *message.Message, channel uint16, headers p
 	c.broker.traces.add(c.vhost.traces, message.Size(m)+len(headers), func() message.Message {
 		headers = slices.Concat(headers, c.broker.nodeHeader).Append("vhost", proto.String(c.vhost.name)).Append("connection", proto.String(c.Name())).
 			Append("channel", proto.Int32(int32(channel))).Append("user", proto.String(c.identity.User.Name()))
+		shown := *m
+		new(message.Editor).To091(&shown)
 		return message.Message{
-			RoutingKey: []byte(key[:min(len(key), MaxNameBytes)]), Properties: message.TraceProperties(m, headers), Body: bytes.Clone(m.Body),
+			RoutingKey: []byte(key[:min(len(key), MaxNameBytes)]), Properties: message.TraceProperties(&shown, headers), Body: bytes.Clone(shown.Body),
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"encoding/binary"
 	"strconv"
 
 	"github.com/leveretmq/leveret/internal/field"
@@ -27,6 +28,27 @@ type Death struct {
 	Queue  string
 	Reason Reason
 	At     int64 // in Unix milliseconds
+}
+
+// span is when a message first and last died in one queue for one reason, in Unix milliseconds.
+type span struct{ first, last int64 }
+
+const spanBytes = 16
+
+func (s span) append(dst []byte) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(s.first)), uint64(s.last))
+}
+
+// deathTimes is a span for each entry of a history.
+type deathTimes []byte
+
+// of returns the span of an entry. A message that was moved in has only the entry's own time.
+func (t deathTimes) of(i int, entry proto.Table) span {
+	if at := i * spanBytes; at+spanBytes <= len(t) {
+		return span{int64(binary.BigEndian.Uint64(t[at:])), int64(binary.BigEndian.Uint64(t[at+8:]))}
+	}
+	seconds, _ := field.Get(entry, "time").Timestamp()
+	return span{int64(seconds) * 1000, int64(seconds) * 1000}
 }
 
 // History is the x-death array: the latest death first.
@@ -108,6 +130,7 @@ func (e *Editor) RecordDeath(m *Message, d Death) History {
 		e.setProperties(m, &fields)
 		e.setNote(m, noteDeaths, proto.ArrayValue(e.history))
 	}
+	e.setNote(m, noteDeathTimes, proto.Bytes(e.times))
 	m.HasTTL = false
 	if before, replayed := field.Get(m.Notes, noteSinceReplay).Int(); replayed {
 		e.trimHistory(m, earlier, before, d)
@@ -135,11 +158,16 @@ func (d Death) repeats(entry proto.Value) bool {
 
 // writeHistory puts this death before the earlier ones. One in the same queue for the same reason is only counted.
 func (e *Editor) writeHistory(earlier proto.Array, m *Message, d Death) {
-	e.entry = e.entry[:0]
+	e.entry, e.times = e.entry[:0], span{d.At, d.At}.append(e.times[:0])
+	times, i := deathTimes(note(m, noteDeathTimes)), 0
 	for entry := range earlier.All() {
-		if d.repeats(entry) {
+		if at := times.of(i, entry.Data); d.repeats(entry) {
 			e.entry = proto.Table(entry.Data).With("count", proto.Int64(field.Int(entry.Data, "count")+1))
+			span{at.first, d.At}.append(e.times[:0])
+		} else {
+			e.times = at.append(e.times)
 		}
+		i++
 	}
 	if len(e.entry) == 0 {
 		e.writeEntry(m, d)

@@ -19,6 +19,9 @@ type Editor struct {
 	keys, history         proto.Array
 	entry, headers, notes proto.Table
 	number                [8]byte
+	encoded, times        []byte
+	names                 nameSet
+	overflowed            bool // the headers being converted have filled a frame
 }
 
 // Reset lets the arena be used again.
@@ -103,8 +106,7 @@ func (e *Editor) NegateDelay(m *Message) {
 	case proto.KindInt64:
 		binary.BigEndian.PutUint64(v.Data, -binary.BigEndian.Uint64(v.Data))
 	default:
-		delay, _ := Delay(headers)
-		e.SetNumber(m, DelayHeader, -delay)
+		e.SetNumber(m, DelayHeader, -DelayOf(m))
 	}
 }
 

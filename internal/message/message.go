@@ -1,7 +1,7 @@
 // Package message reads and edits what the broker itself puts in a message: death records, routing
 // keys, delays and expiration. It has no lock and no clock.
 //
-// Properties and headers are kept in the encoding of AMQP 0-9-1.
+// Properties and headers are kept in the encoding of AMQP 0-9-1. The package converts messages to and from AMQP 1.0.
 package message
 
 import (
@@ -34,6 +34,8 @@ const (
 	noteBCC = "BCC"
 	// noteDeaths is true if the x-death header is the broker's own, or holds that array if it did not fit there.
 	noteDeaths = "x-death"
+	// noteDeathTimes has the times of each entry of x-death, which keeps only the first, in seconds.
+	noteDeathTimes = "died"
 	// noteSinceReplay is how many of the first entries of x-death are from after the message's last replay.
 	noteSinceReplay = "replayed"
 	// noteMovedAgain marks a message whose earlier move, and delivery, a crash may have undone.
@@ -105,7 +107,16 @@ const DelayHeader = "x-delay"
 // Delay returns the x-delay header in milliseconds, and whether it is absent or readable. Like
 // RabbitMQ's plugin it takes any number, or digits.
 func Delay(headers proto.Table) (millis int64, valid bool) {
-	v, given := headers.Get(DelayHeader)
+	return readDelay(headers.Get(DelayHeader))
+}
+
+// DelayOf returns the delay of a message of any protocol, or 0.
+func DelayOf(m *Message) (millis int64) {
+	millis, _ = readDelay(Header(m, DelayHeader))
+	return millis
+}
+
+func readDelay(v proto.Value, given bool) (millis int64, valid bool) {
 	delay, valid := field.Number(v)
 	if v.Kind == proto.KindString {
 		whole, err := strconv.ParseInt(string(v.Data), 10, 64)

@@ -1,8 +1,10 @@
 package mqtt
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -18,8 +20,6 @@ import (
 // properties that are forwarded. Most messages need none.
 
 const (
-	replyTopicHeader  = "x-reply-to-topic"
-	correlationHeader = "x-correlation-id"
 	// topicHeader has a topic that is too long to be a routing key.
 	topicHeader = "x-mqtt-topic"
 
@@ -88,9 +88,9 @@ func (w *scratch) fields(in *incoming) proto.PropertyFields {
 		case p.id == correlationData && short && validText(p.data):
 			f.Flags, f.CorrelationID = f.Flags|proto.FlagCorrelationID, p.data
 		case p.id == correlationData:
-			headers = slices.Insert(headers, 0, property{name: []byte(correlationHeader), data: p.data})
+			headers = slices.Insert(headers, 0, property{name: []byte(message.CorrelationHeader), data: p.data})
 		case p.id == responseTopic:
-			headers = slices.Insert(headers, 0, property{name: []byte(replyTopicHeader), data: topic.AppendKey(nil, p.data)})
+			headers = slices.Insert(headers, 0, property{name: []byte(message.ReplyTopicHeader), data: topic.AppendKey(nil, p.data)})
 		case p.id == messageExpiry:
 			f.Flags, f.Expiration = f.Flags|proto.FlagExpiration, strconv.AppendInt(nil, 1000*int64(min(p.number, maxSeconds)), 10)
 		case p.id == userProperty && len(p.name) <= math.MaxUint8 && !slices.Contains(reservedHeaders, string(p.name)):
@@ -141,26 +141,41 @@ func originOf(m *message.Message) origin {
 // appendConverted appends the properties that RabbitMQ gives a message from AMQP.
 func appendConverted(dst []byte, m *message.Message) []byte {
 	p := message.Properties(m)
-	if p.Has(proto.FlagContentType) && validText(p.ContentType()) {
+	if string(p.Type()) == message.EncodedType {
+		dst = appendSized(append(dst, contentType), "message/vnd.rabbitmq.amqp")
+	} else if p.Has(proto.FlagContentType) && validText(p.ContentType()) {
 		dst = appendSized(append(dst, contentType), p.ContentType())
 	}
-	correlation := p.CorrelationID()
+	correlation, replyKey := p.CorrelationID(), keyInAddress(p.ReplyTo())
 	for name, value := range p.Headers().All() {
 		switch text := headerText(value); {
-		case string(name) == replyTopicHeader:
-			if name := topic.AppendName(nil, text); topic.Valid(name) {
-				dst = appendSized(append(dst, responseTopic), name)
+		case string(name) == message.ReplyTopicHeader:
+			replyKey = text
+		case string(name) == message.CorrelationHeader && !p.Has(proto.FlagCorrelationID) && len(value.Data) <= maxTextBytes:
+			if correlation = text; value.Kind == proto.KindBytes {
+				correlation = value.Data
 			}
-		case string(name) == correlationHeader && !p.Has(proto.FlagCorrelationID) && len(text) <= maxTextBytes:
-			correlation = text
 		case text != nil && string(name) != topicHeader && validText(name) && validText(text):
 			dst = appendSized(appendSized(append(dst, userProperty), name), text)
 		}
+	}
+	if name := topic.AppendName(nil, replyKey); topic.Valid(name) {
+		dst = appendSized(append(dst, responseTopic), name)
 	}
 	if len(correlation) > 0 {
 		dst = appendSized(append(dst, correlationData), correlation)
 	}
 	return dst
+}
+
+// keyInAddress returns the routing key in AMQP 1.0's address of a topic, or nil for any other address.
+func keyInAddress(address []byte) []byte {
+	escaped, isTopic := bytes.CutPrefix(address, []byte(message.TopicAddress))
+	if !isTopic {
+		return nil
+	}
+	key, _ := url.PathUnescape(string(escaped))
+	return []byte(key)
 }
 
 // headerText returns nil for a value that a user property cannot stand for.

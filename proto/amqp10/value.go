@@ -39,8 +39,7 @@ func (v *Value) readConstructor(b []byte, depth int) (rest []byte, err error) {
 			rest = rest[3:]
 			continue
 		}
-		var descriptor Value
-		if rest, err = descriptor.read(rest[1:], depth); err != nil {
+		if rest, err = v.read(rest[1:], depth); err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +86,7 @@ func bigEndian(b []byte) uint64 {
 // Check reports whether everything inside the value is well formed, and nests within [MaxDepth].
 func (v Value) Check() error { return v.check(0) }
 
-func (v *Value) check(depth int) error {
+func (v Value) check(depth int) error {
 	if v.Kind() < KindList {
 		return nil
 	}
@@ -95,9 +94,11 @@ func (v *Value) check(depth int) error {
 		return errDeep
 	}
 	items := v.Items()
+	if items.element.Code != 0 && items.element.Code.width() == 0 {
+		items.left = 0 // they take no bytes, so nothing can be wrong with them
+	}
 	for items.left > 0 {
-		item := items.Next()
-		if err := item.check(depth + 1); err != nil {
+		if err := items.Next().check(depth + 1); err != nil {
 			return err
 		}
 	}
