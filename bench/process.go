@@ -4,32 +4,20 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// procTick is the unit of the times in /proc, which Linux fixes for user space.
-const procTick = 10 * time.Millisecond
-
 // processCPU returns the user and system time that all the threads of a process have used.
 func processCPU(pid int) (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, fmt.Errorf("reading the CPU time of process %d: %w", pid, err)
+	const schedulerClock = 2
+	id := ^int32(pid)<<3 | schedulerClock // as clock_getcpuclockid(3) makes it
+	var used unix.Timespec
+	if err := unix.ClockGettime(id, &used); err != nil {
+		return 0, fmt.Errorf("reading the CPU time of process %d; is it running? %w", pid, err)
 	}
-	// The command's name may hold spaces, so fields are counted from its closing bracket.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	var ticks time.Duration
-	for _, field := range fields[11:13] {
-		n, err := strconv.ParseInt(string(field), 10, 64)
-		if err != nil {
-			return 0, fmt.Errorf("reading the CPU time of process %d: %w", pid, err)
-		}
-		ticks += time.Duration(n)
-	}
-	return ticks * procTick, nil
+	return time.Duration(used.Nano()), nil
 }
 
 // processRssAnon returns the bytes of a process that are in memory and belong to no file.

@@ -97,7 +97,7 @@ func withDefaults(pattern Pattern, workloads []Workload) []Workload {
 	return workloads
 }
 
-// MainWorkloads returns the nine workloads that run by default.
+// MainWorkloads returns the workloads that run by default.
 func MainWorkloads() []Workload {
 	return withDefaults(Stream, []Workload{
 		{Name: "confirm", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 100, Persistent: true},
@@ -109,6 +109,7 @@ func MainWorkloads() []Workload {
 		{Name: "topic", Publishers: 2, Consumers: 4, Queues: 100, BodyBytes: 256, Window: 1000, AckEvery: 100, Persistent: true, Exchange: "topic", Bindings: 10_000},
 		{Name: "large", Publishers: 2, Consumers: 2, Queues: 2, BodyBytes: 256 << 10, Window: 16, AckEvery: 1, Persistent: true},
 		{Name: "paced", Publishers: 1, Consumers: 1, Queues: 1, BodyBytes: 256, Window: 1000, AckEvery: 1, Persistent: true, Rate: 5000, Writes: WriteMessage},
+		{Name: "everyday", Publishers: 40, Consumers: 40, Queues: 20, BodyBytes: 1 << 10, Window: 1, AckEvery: 1, Persistent: true, Rate: 2000},
 	})
 }
 
