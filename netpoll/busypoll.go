@@ -1,7 +1,6 @@
 package netpoll
 
 import (
-	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -10,54 +9,43 @@ import (
 // busyPoll keeps a loop polling between the messages of a quick exchange. A loop that sleeps lets its
 // core halt, and on a virtual machine waking that takes longer than a small message does.
 type busyPoll struct {
-	lastWork time.Duration // since epoch
-	on       bool
-	rung     bool // the loop has rung its own bell to make the next poll return at once
+	idleSince time.Duration // since epoch; 0 while the loop has work
+	quickRun  int           // how many waits in a row were short
 }
 
 const (
 	// busyPollTime is about what a sleep and a wake-up cost, so polling takes no more CPU than it saves.
 	busyPollTime = 60 * time.Microsecond
-	// Work that comes within noWait was already there, and says nothing of how long the next wait is.
-	noWait = 3 * time.Microsecond
+	// One short wait is no exchange: at any rate, a delivery is soon followed by its ack and then by nothing.
+	minQuickRun = 3
 )
 
 var epoch = time.Now()
 
-// beginWork decides whether to poll after this work, by whether that would have paid before it.
-func (l *loop) beginWork() {
-	if !l.server.options.BusyPoll {
-		return
+// again is called when the loop has nothing to do, and reports whether it should poll rather than sleep.
+func (p *busyPoll) again() bool {
+	now := time.Since(epoch)
+	first := p.idleSince == 0
+	if first {
+		p.idleSince = now
 	}
-	switch p, idle := &l.busyPoll, time.Since(epoch)-l.busyPoll.lastWork; {
-	case idle < noWait:
-	case idle > busyPollTime:
-		p.on = false
-	case !p.on:
-		p.on = runtime.GOMAXPROCS(0) > l.server.options.Loops // polling must not keep other goroutines waiting
+	if p.quickRun < minQuickRun || now-p.idleSince >= busyPollTime {
+		return false
 	}
-}
-
-func (l *loop) endWork() {
-	if !l.server.options.BusyPoll {
-		return
-	}
-	l.busyPoll.lastWork = time.Since(epoch)
-	if l.busyPoll.on && !l.busyPoll.rung && !l.stopRequested.Load() {
-		l.pollAgain()
-	}
-}
-
-// stayAwake is called when the loop has found nothing to do.
-func (l *loop) stayAwake() {
-	if l.busyPoll.on && time.Since(epoch)-l.busyPoll.lastWork < busyPollTime {
+	if !first {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the peer may be waiting for this core
-		l.pollAgain()
 	}
+	return true
 }
 
-// pollAgain has the next poll return at once.
-func (l *loop) pollAgain() {
-	l.busyPoll.rung = true
-	l.mailbox.ring()
+// endWait is called when the loop has found work.
+func (p *busyPoll) endWait() {
+	switch {
+	case p.idleSince == 0:
+	case time.Since(epoch)-p.idleSince < busyPollTime:
+		p.quickRun++
+	default:
+		p.quickRun = 0
+	}
+	p.idleSince = 0
 }

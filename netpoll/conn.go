@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	gnetpoll "github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
 )
 
@@ -120,14 +119,19 @@ func (c *Conn) LocalAddr() net.Addr { return c.local }
 // RemoteAddr may be called from any goroutine.
 func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 
+const (
+	readEvents  = unix.EPOLLIN | unix.EPOLLPRI
+	errorEvents = unix.EPOLLERR | unix.EPOLLHUP
+)
+
 // notice takes a poll event. It may be meant for an earlier user of the
 // descriptor, so it only sets hints, which the socket must then confirm.
-func (c *Conn) notice(events gnetpoll.IOEvent) {
-	const hangup = gnetpoll.ErrEvents | unix.EPOLLRDHUP
-	c.readable = c.readable || events&(gnetpoll.ReadEvents|hangup) != 0
+func (c *Conn) notice(events uint32) {
+	const hangup = errorEvents | unix.EPOLLRDHUP
+	c.readable = c.readable || events&(readEvents|hangup) != 0
 	c.readToEnd = c.readToEnd || events&(unix.EPOLLPRI|hangup) != 0 // a read stops short at urgent data
 	c.hungUp = c.hungUp || events&hangup != 0
-	if c.stalled && events&(gnetpoll.WriteEvents|gnetpoll.ErrEvents) != 0 {
+	if c.stalled && events&(unix.EPOLLOUT|errorEvents) != 0 {
 		c.stalled = false
 		c.flush()
 	}

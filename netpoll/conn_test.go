@@ -359,7 +359,7 @@ func staleEventsAreHarmless(f *fixture) {
 	reader, reading := f.connect(echo)
 	_, sender := f.connect(script{wake: func(c *Conn) {
 		for _, a := range []*actor{paused, reading} {
-			c.loop.handle(int(a.conn.socket), unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLERR|unix.EPOLLHUP|unix.EPOLLRDHUP)
+			a.conn.notice(unix.EPOLLIN | unix.EPOLLOUT | unix.EPOLLERR | unix.EPOLLHUP | unix.EPOLLRDHUP)
 		}
 		c.Close()
 	}})

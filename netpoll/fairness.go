@@ -29,7 +29,4 @@ func (l *loop) serveBusy() {
 			spent += c.runTimed(c.signals.Swap(0))
 		}
 	}
-	if len(l.busy) > 0 {
-		l.mailbox.ring()
-	}
 }

@@ -3,12 +3,14 @@ package netpoll
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
-	gnetpoll "github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"golang.org/x/sys/unix"
+
+	"github.com/leveretmq/leveret/internal/nap"
 )
 
 const (
@@ -24,96 +26,113 @@ type loop struct {
 	load          atomic.Int32 // connections reserved and not yet released
 	stopRequested atomic.Bool
 	trimRequested atomic.Bool
+	pings         chan chan struct{} // the loop closes each
 
 	// Owned by the loop's goroutine.
+	poller   poller
 	busyPoll busyPoll
+	slice    nap.TimeSlice
 	busy     []*Conn // the busy connections that want to run, next first
+	stopping bool
 
 	// mu is held by whoever serves the loop's connections: its goroutine, or one in WakeNow.
 	// It guards the rest, and the connections.
 	mu         sync.Mutex
-	poller     *gnetpoll.Poller
 	conns      []*Conn // by descriptor
 	input      []byte  // every connection reads into it
 	ciphertext []byte  // the same for TLS records; made on first use
 	spare      freeList
 	trimTimer  *time.Timer // nil unless a trim is due
-	stopping   bool
 }
 
 func newLoop(server *Server) (*loop, error) {
-	poller, err := gnetpoll.OpenPoller()
-	if err != nil {
+	l := &loop{server: server, pings: make(chan chan struct{}, 1), input: make([]byte, readBufferBytes)}
+	if err := l.poller.open(); err != nil {
 		return nil, err
 	}
-	l := &loop{server: server, poller: poller, input: make([]byte, readBufferBytes)}
 	if err := l.mailbox.open(); err != nil {
-		return nil, errors.Join(err, poller.Close())
+		return nil, errors.Join(err, l.poller.close())
 	}
-	if err := poller.AddRead(&gnetpoll.PollAttachment{FD: l.mailbox.bell}, true); err != nil {
+	if err := l.poller.add(l.mailbox.bell, unix.EPOLLIN); err != nil {
 		return nil, errors.Join(err, l.close())
 	}
 	return l, nil
 }
 
 func (l *loop) run() error {
-	err := l.poller.Polling(l.dispatch)
-	l.mu.Lock() // for good
-	if errors.Is(err, gneterrors.ErrEngineShutdown) {
-		return l.close()
-	}
-	err = fmt.Errorf("netpoll: event loop failed: %w", err)
-	l.endAll(err, signalDeadline)
-	return errors.Join(err, l.close())
-}
-
-func (l *loop) dispatch(fd int, events gnetpoll.IOEvent, _ gnetpoll.IOFlags) error {
-	if fd == l.mailbox.bell {
-		l.busyPoll.rung = false
-		if !l.summoned() {
-			l.stayAwake()
-			return nil
+	for !l.stopping || l.load.Load() > 0 {
+		events, err := l.nextEvents()
+		if err != nil {
+			err = fmt.Errorf("netpoll: event loop failed: %w", err)
+			l.mu.Lock() // for good
+			l.endAll(err, signalDeadline)
+			return errors.Join(err, l.close())
+		}
+		if len(events) > 0 || l.summoned() {
+			l.busyPoll.endWait()
+			l.serve(events)
 		}
 	}
-	l.beginWork()
-	defer l.endWork()
+	l.mu.Lock() // for good
+	return l.close()
+}
+
+// nextEvents sleeps only if the loop has nothing else to do.
+func (l *loop) nextEvents() ([]unix.EpollEvent, error) {
+	if l.summoned() {
+		return l.poller.poll()
+	}
+	// The loop keeps its processor while it polls or sleeps, and so does the thread that syncs.
+	if runtime.GOMAXPROCS(0) <= l.server.options.Loops+1 {
+		runtime.Gosched()
+	} else if l.server.options.BusyPoll && l.busyPoll.again() {
+		return l.poller.poll()
+	}
+	l.slice.Renew()
+	l.mailbox.asleep.Store(true)
+	defer l.mailbox.asleep.Store(false)
+	if l.summoned() { // by someone who saw it awake, and so did not ring
+		return l.poller.poll()
+	}
+	return l.poller.wait()
+}
+
+// summoned reports whether the loop has work that no socket will announce.
+func (l *loop) summoned() bool {
+	stop := l.stopRequested.Load() && (!l.stopping || l.load.Load() == 0)
+	return stop || l.mailbox.newest.Load() != nil || len(l.busy) > 0 || l.trimRequested.Load() || len(l.pings) > 0
+}
+
+// serve runs the connections that have events, then those in the mailbox, then some of the busy ones.
+func (l *loop) serve(events []unix.EpollEvent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.handle(fd, events)
-	if l.spare.bytes > spareBytes && l.trimTimer == nil {
-		l.trimTimer = time.AfterFunc(trimDelay, l.requestTrim)
+	for _, event := range events {
+		if fd := int(event.Fd); fd != l.mailbox.bell && l.conns[fd] != nil {
+			l.conns[fd].notice(event.Events)
+		}
 	}
-	if l.stopping && l.load.Load() == 0 {
-		return gneterrors.ErrEngineShutdown
-	}
-	return nil
-}
-
-// summoned reports whether the bell rang for a reason.
-func (l *loop) summoned() bool {
-	return l.mailbox.newest.Load() != nil || len(l.busy) > 0 || l.stopRequested.Load() || l.trimRequested.Load()
-}
-
-func (l *loop) handle(fd int, events gnetpoll.IOEvent) {
-	if fd == l.mailbox.bell {
-		l.answerBell()
-	} else if c := l.conns[fd]; c != nil {
-		c.notice(events)
-	}
-}
-
-func (l *loop) answerBell() {
 	// Read first: every connection is posted before the request to stop, so none is missed.
 	stop := l.stopRequested.Load()
 	l.mailbox.deliver()
 	l.serveBusy()
-	if l.trimRequested.Load() {
-		l.trimRequested.Store(false)
-		l.spare, l.trimTimer = freeList{}, nil
+	l.trim()
+	if len(l.pings) > 0 {
+		close(<-l.pings)
 	}
 	if stop && !l.stopping {
 		l.stopping = true
 		l.endAll(nil, 0)
+	}
+}
+
+func (l *loop) trim() {
+	if l.trimRequested.Load() {
+		l.trimRequested.Store(false)
+		l.spare, l.trimTimer = freeList{}, nil
+	}
+	if l.spare.bytes > spareBytes && l.trimTimer == nil {
+		l.trimTimer = time.AfterFunc(trimDelay, l.requestTrim)
 	}
 }
 
@@ -123,7 +142,7 @@ func (l *loop) register(c *Conn) error {
 		l.conns = append(l.conns, make([]*Conn, missing)...)
 	}
 	l.conns[fd] = c
-	return l.poller.AddReadWrite(&gnetpoll.PollAttachment{FD: fd}, true)
+	return l.poller.add(fd, readEvents|unix.EPOLLOUT|unix.EPOLLRDHUP)
 }
 
 func (l *loop) endAll(cause error, signals uint32) {
@@ -149,5 +168,5 @@ func (l *loop) close() error {
 	if l.trimTimer != nil {
 		l.trimTimer.Stop()
 	}
-	return errors.Join(l.mailbox.close(), l.poller.Close())
+	return errors.Join(l.mailbox.close(), l.poller.close())
 }

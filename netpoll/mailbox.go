@@ -17,13 +17,10 @@ const (
 	signalDeadline                    // closing has taken too long
 )
 
-// A mailbox lists the connections that want to run. It has its own eventfd
-// because the poller's task queue runs until empty, so that a connection that
-// kept waking itself there would starve the sockets.
+// A mailbox lists the connections that want to run.
 type mailbox struct {
-	// newest heads a stack linked by Conn.next. It is also the "already woken"
-	// flag: only a push onto an empty stack rings.
-	newest atomic.Pointer[Conn]
+	newest atomic.Pointer[Conn] // heads a stack linked by Conn.next
+	asleep atomic.Bool          // the loop will not look here again unless the bell rings
 
 	mu     sync.RWMutex // keeps a late ring from reaching a reused descriptor
 	closed bool
@@ -55,7 +52,11 @@ func (m *mailbox) push(c *Conn) {
 	}
 }
 
+// ring wakes the loop if it sleeps. The caller has first given it a reason.
 func (m *mailbox) ring() {
+	if !m.asleep.Load() || !m.asleep.Swap(false) {
+		return
+	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if !m.closed {

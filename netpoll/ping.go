@@ -18,24 +18,16 @@ func (s *Server) Ping(ctx context.Context) error {
 
 func (l *loop) ping(ctx context.Context) error {
 	answered := make(chan struct{})
-	if err := l.schedule(func() { close(answered) }); err != nil {
-		return err
+	for pings := l.pings; ; pings = nil {
+		select {
+		case pings <- answered:
+			l.mailbox.ring()
+		case <-answered:
+			return nil
+		case <-l.server.closed.Done():
+			return net.ErrClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	select {
-	case <-answered:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// schedule puts a task in the poller's own queue. The mailbox closes first, so its lock keeps the poller open.
-func (l *loop) schedule(task func()) error {
-	l.mailbox.mu.RLock()
-	defer l.mailbox.mu.RUnlock()
-	if l.mailbox.closed {
-		return net.ErrClosed
-	}
-	const highPriority = 0
-	return l.poller.Trigger(highPriority, func(any) error { task(); return nil }, nil)
 }

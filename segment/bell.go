@@ -6,11 +6,16 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/leveretmq/leveret/internal/nap"
 )
 
 // bell wakes one goroutine that waits in the kernel. A channel would wake it through Go's scheduler,
 // which first wakes a thread to look for it, and that takes about as long as the sync it is wanted for.
-type bell struct{ state uint32 }
+type bell struct {
+	state uint32
+	slice nap.TimeSlice // of the goroutine that waits
+}
 
 const (
 	bellQuiet = iota
@@ -29,6 +34,7 @@ func (b *bell) ring() {
 
 // wait returns when the bell has been rung since the last wait.
 func (b *bell) wait() {
+	b.slice.Renew()
 	for !atomic.CompareAndSwapUint32(&b.state, bellRung, bellQuiet) {
 		b.sleep(nil)
 	}

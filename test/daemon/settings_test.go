@@ -106,7 +106,7 @@ func TestOtherProgramsVariablesDoNotStopTheStart(t *testing.T) {
 	p := prepare(t, []string{
 		"LEVERET_PORT=tcp://127.0.0.1:5672", "LEVERET_SERVICE_HOST=127.0.0.1", "LEVERET_SERVICE_PORT_AMQP=5672",
 		"LEVERET_PORT_5672_TCP_ADDR=127.0.0.1", "LEVERET_CONFIG_PORT=1", "LEVERET_URL=http://127.0.0.1", "LEVERET_CA_CERT=x",
-		"GNET_LOGGING_LEVEL=info", "RABBITMQ_DEFAULT_USER=ann", "RABBITMQ_SSL_VERIFY=verify_peer",
+		"RABBITMQ_DEFAULT_USER=ann", "RABBITMQ_SSL_VERIFY=verify_peer",
 	}, "serve").serve()
 	dial(t, p.url())
 }

@@ -1,3 +1,0 @@
-package leveret
-
-import _ "github.com/leveretmq/leveret/internal/gnetlevel" // for every program that has a broker in it
