@@ -24,7 +24,7 @@ func selectByFlags(t *testing.T, flags string) ([]Workload, error) {
 
 func TestFlagsSelectWorkloads(t *testing.T) {
 	for flags, want := range map[string]func([]Workload) bool{
-		"":                                      func(w []Workload) bool { return len(w) == 9 && w[0].Prefetch == 1000 && w[7].Prefetch == 16 },
+		"":                                      func(w []Workload) bool { return len(w) == 10 && w[0].Prefetch == 1000 && w[7].Prefetch == 16 },
 		"-w features,extensions,backlogs,paced": func(w []Workload) bool { return len(w) == 16 && w[15].Rate == 5000 },
 		"-w backlog --messages 7":               func(w []Workload) bool { return w[0].Messages == 7 },
 		"--body-bytes 1000000":                  func(w []Workload) bool { return w[0].Prefetch == 16 && w[0].AckEvery == 16 },
