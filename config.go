@@ -50,9 +50,10 @@ type Config struct {
 	DefaultPass  string `group:"A new data directory" placeholder:"PASSWORD" help:"That user's password."`
 	DefaultVHost string `group:"A new data directory" name:"default-vhost" placeholder:"NAME" help:"The first vhost, in place of /."`
 
-	LoopbackUsers  []string `group:"Logins" default:"guest" placeholder:"NAME" help:"Users who can log in only from this machine, or none."`
-	TrustedProxies []string `group:"Logins" placeholder:"ADDRESS" help:"Addresses or networks whose X-Forwarded-For and PROXY headers are believed."`
-	ProxyProtocol  bool     `group:"Logins" help:"Expect a PROXY header on their messaging connections."`
+	LoopbackUsers    []string `group:"Logins" default:"guest" placeholder:"NAME" help:"Users who can log in only from this machine, or none."`
+	TrustedProxies   []string `group:"Logins" placeholder:"ADDRESS" help:"Addresses or networks whose X-Forwarded-For and PROXY headers are believed."`
+	ProxyProtocol    bool     `group:"Logins" help:"Expect a PROXY header on their messaging connections."`
+	MQTTRequireLogin bool     `group:"Logins" name:"mqtt-require-login" help:"Refuse an MQTT client with no login, which from this machine is otherwise guest."`
 
 	OAuth OAuthConfig `group:"OAuth 2" embed:"" prefix:"oauth-"`
 	LDAP  LDAPConfig  `group:"LDAP" embed:"" prefix:"ldap-"`

@@ -74,6 +74,7 @@ func (s *Server) amqp() front.End {
 func (s *Server) mqtt() front.End {
 	if s.mqttServer == nil {
 		s.mqttServer = mqtt.NewServer(s.frontOptions())
+		s.mqttServer.RequireLogin = s.config.MQTTRequireLogin
 		s.onClose(func() error {
 			s.mqttServer.Stop()
 			return nil

@@ -135,6 +135,7 @@ var routes = []route{
 	on("POST /api/users/bulk-delete", administrator, (*Server).deleteUsers),
 	on("GET /api/users/{user}", administrator, (*Server).getUser),
 	on("PUT /api/users/{user}", administrator, (*Server).putUser),
+	on("POST /api/users/{user}/password", administrator, (*Server).generatePassword),
 	on("DELETE /api/users/{user}", administrator, (*Server).deleteUser),
 	on("GET /api/user-limits", administrator, (*Server).listUserLimits),
 	on("GET /api/user-limits/{user}", administrator, (*Server).listUserLimits),

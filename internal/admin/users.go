@@ -58,6 +58,22 @@ func (s *Server) putUser(r *request) error {
 	return s.save(r, current, r.keepingAnAdministrator(user.Put))
 }
 
+// generatePassword is the only time that the password is shown.
+func (s *Server) generatePassword(r *request) error {
+	text, hashed := auth.GeneratePassword()
+	err := s.broker.Administer(func(c *broker.Change) error {
+		c.By = r.actor()
+		return editUser(c, r, func(user *auth.User) error {
+			user.Password = hashed
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return r.reply(map[string]string{"password": text})
+}
+
 func userVersion(user *auth.User) version {
 	if user == nil {
 		return absent
@@ -113,10 +129,12 @@ func (s *Server) deleteUsers(r *request) error {
 
 // editUser changes the route's user, unless edit fails.
 func (s *Server) editUser(r *request, edit func(*auth.User) error) error {
-	return s.administer(r, func(c *broker.Change) (bool, error) {
-		if c.User(r.names["user"]) == nil {
-			return false, errNotFound
-		}
-		return false, definitions.EditUser(c, r.names["user"], edit)
-	})
+	return s.administer(r, func(c *broker.Change) (bool, error) { return false, editUser(c, r, edit) })
+}
+
+func editUser(c *broker.Change, r *request, edit func(*auth.User) error) error {
+	if c.User(r.names["user"]) == nil {
+		return errNotFound
+	}
+	return definitions.EditUser(c, r.names["user"], edit)
 }

@@ -65,6 +65,12 @@ func PublicPassword(text string) *Password {
 	return p
 }
 
+// GeneratePassword makes a password of 130 random bits. Nobody can guess it, so it needs no slow hash either.
+func GeneratePassword() (text string, hashed *Password) {
+	text = rand.Text()
+	return text, PublicPassword(text)
+}
+
 // ImportPassword checks a hash that was made elsewhere. An empty one gives nil: no password.
 func ImportPassword(algorithm string, hashed []byte) (*Password, error) {
 	want := pbkdf2HashBytes

@@ -88,9 +88,13 @@ type TopicPermissions struct {
 	Read  Pattern `json:"read"`
 }
 
-// Expand fills in {username} and {vhost}, which stay plain text whatever they hold.
-func (t TopicPermissions) Expand(username, vhost string) TopicPermissions {
-	variables := strings.NewReplacer("{username}", regexp.QuoteMeta(username), "{vhost}", regexp.QuoteMeta(vhost))
+// Expand fills in {username}, {vhost} and, if there is one, {client_id}. They stay plain text whatever they hold.
+func (t TopicPermissions) Expand(username, vhost, clientID string) TopicPermissions {
+	values := []string{"{username}", regexp.QuoteMeta(username), "{vhost}", regexp.QuoteMeta(vhost)}
+	if clientID != "" {
+		values = append(values, "{client_id}", regexp.QuoteMeta(clientID))
+	}
+	variables := strings.NewReplacer(values...)
 	return TopicPermissions{t.Write.expand(variables), t.Read.expand(variables)}
 }
 

@@ -17,6 +17,7 @@ type Principal struct {
 	name     string
 	operator bool
 	external *external
+	clientID string
 }
 
 // external is a user whom a back end vouches for. It has its scopes and nothing of any local user's.
@@ -41,6 +42,12 @@ func External(name string, scopes []string, expires time.Time) Principal {
 		}
 	}
 	return Principal{name: name, external: &external{user, scopes, expires}}
+}
+
+// WithClientID returns p for a connection that has an identifier, which is {client_id} in topic permissions.
+func (p Principal) WithClientID(id string) Principal {
+	p.clientID = id
+	return p
 }
 
 // Name returns the user's name, which is empty for the operator.
@@ -107,7 +114,7 @@ func (p Principal) Access(users Directory, vhost string) *Access {
 		if a.topics == nil {
 			a.topics = make(map[string]TopicPermissions)
 		}
-		a.topics[exchange] = topic.Expand(user.Name, vhost)
+		a.topics[exchange] = topic.Expand(user.Name, vhost, p.clientID)
 	}
 	return a
 }

@@ -47,15 +47,26 @@ func (c *Client) heldBackBy(queues []*Queue, m *message.Message) bool {
 	return false
 }
 
-// spendFarewell reports whether a leaving client may publish a message in spite of an alarm.
-// Once its vhost is overdrawn it must wait like any other, or connecting for each message would escape the quota.
+// maxFarewellBytes is what all leaving clients together may store during one disk alarm.
+const maxFarewellBytes = 16 << 20
+
+// spendFarewell reports whether a leaving client may publish a message in spite of an alarm. Once its vhost or
+// the disk's reserve is overdrawn it must wait like any other, or connecting for each message would escape the alarm.
 func (c *Client) spendFarewell(size int) bool {
-	if c.vhost.overdrawn() && !c.answeredAhead {
+	const recordBytes = 64
+	if c.farewell <= 0 {
 		return false
 	}
-	allowed := c.farewell > 0
+	overdrawn := c.vhost.overdrawn()
+	if !overdrawn && c.broker.store.DiskLow() {
+		cost := int64(size + recordBytes)
+		overdrawn = c.broker.farewellBytes.Add(cost)-cost >= maxFarewellBytes
+	}
+	if overdrawn && !c.answeredAhead {
+		return false
+	}
 	c.farewell -= max(size, 1)
-	return allowed
+	return true
 }
 
 // HeldBack is Blocked for a client that an alarm has held back, and "" for any other.

@@ -66,6 +66,8 @@ type Broker struct {
 
 	definedAt atomic.Uint64 // a Position at which every live definition is safe
 
+	farewellBytes atomic.Int64 // what leaving clients have asked to store during this disk alarm
+
 	clientsMu sync.Mutex
 	clients   map[*Client]struct{}
 	usage     map[string]*userUsage // by user, while they have clients
@@ -117,6 +119,7 @@ func newBroker(options Options) *Broker {
 		if low {
 			kind = audit.DiskLow
 		}
+		b.farewellBytes.Store(0)
 		b.recordAlarm(kind, "disk", "free_bytes", freeBytes, "reserve_bytes", reserveBytes)
 		b.eachClient(func(c *Client) { c.waker.Wake() })
 	}

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"bytes"
+
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/refusal"
@@ -28,10 +30,11 @@ type keyedRole int
 const (
 	retainedRole keyedRole = iota // by topic
 	marksRole                     // by "QUEUE ID/MARK"
+	willsRole                     // by the front end's key
 	keyedRoles
 )
 
-var keyedLabels = [keyedRoles]string{"the retained messages", "the session state"}
+var keyedLabels = [keyedRoles]string{"the retained messages", "the session state", "the wills"}
 
 var keyedTraits = &traits{queueType: policy.Classic, persistent: true, keyed: true}
 
@@ -134,9 +137,12 @@ func (k *keyedQueue) expire(b *batch) {
 
 func (k *keyedQueue) index(b *batch, ref store.Ref, m *message.Message) {
 	var kept bool
-	if k.role == retainedRole {
+	switch k.role {
+	case retainedRole:
 		k.key, kept = message.AppendTopic(k.key[:0], m), len(m.Body) > 0
-	} else {
+	case willsRole:
+		k.key, kept = append(k.key[:0], message.Mark(m)...), isWill(m)
+	default:
 		k.key = append(k.key[:0], message.Mark(m)...)
 		kept = k.sessions == nil || !k.queue.stored.OutlivedCrash(ref) || k.sessions[sessionOf(k.key)]
 	}
@@ -174,6 +180,27 @@ func (k *keyedQueue) use(b *batch, work func()) (done bool) {
 	work()
 	q.advance(b)
 	return true
+}
+
+// bodies returns a copy of each. The caller holds the queue's lock.
+func (k *keyedQueue) bodies(b *batch) (all [][]byte) {
+	for search := k.tree.Search("#"); !search.Done(); {
+		if ref, found := search.Step(); found {
+			if m := k.queue.read(b, ref); m != nil {
+				all = append(all, bytes.Clone(m.Body))
+			}
+		}
+	}
+	return all
+}
+
+// storeKeyed writes a message that is for a keyed queue alone.
+func (c *Client) storeKeyed(b *batch, k *keyedQueue, key, body []byte) error {
+	m := message.Message{Properties: []byte{0, 0}, Body: body}
+	b.stage.editor.SetMark(&m, key)
+	b.stageMessage(&m, 0, []*Queue{k.queue})
+	b.stage.source = c.publishesAs()
+	return b.commitNow()
 }
 
 // checkRoom refuses a new key while the queues' memory is used up.

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/leveretmq/leveret/internal/message"
-	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/refusal"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/internal/topic"
@@ -51,36 +49,6 @@ func (c *Client) Mark(queue, mark string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.stageMark(b, queue, mark); err != nil {
-		return err
-	}
-	return b.commitMarks()
-}
-
-// AckAndMark acknowledges a delivery and gives its queue a mark, in one atomic step.
-func (ch *Channel) AckAndMark(tag uint64, mark string) error {
-	c := ch.owner()
-	b, err := c.begin()
-	if err != nil {
-		return err
-	}
-	if !ch.unacked.has(tag) {
-		return errUnknownTag(tag)
-	}
-	run := ch.unacked.find(tag)
-	delivery := run.at(tag - run.tag)
-	if err := c.stageMark(b, delivery.consumer.queue.name, mark); err != nil {
-		return err
-	}
-	b.stageAnswer(answer{delivery, Ack}, 0)
-	if err := b.commitMarks(); err != nil {
-		return err
-	}
-	b.answers.list, _ = ch.unacked.take(b.answers.list, tag, Ack) // the message is gone, so this only returns the credit
-	return nil
-}
-
-func (c *Client) stageMark(b *batch, queue, mark string) error {
 	key, err := c.markKey(queue, mark)
 	if err != nil {
 		return err
@@ -89,17 +57,25 @@ func (c *Client) stageMark(b *batch, queue, mark string) error {
 	if err != nil {
 		return err
 	}
-	m := message.Message{Properties: []byte{0, 0}}
-	b.stage.editor.SetMark(&m, key)
-	b.stageMessage(&m, 0, []*Queue{k.queue})
-	b.stage.source = c.publishesAs()
-	return nil
+	return c.storeKeyed(b, k, key, nil)
 }
 
-// Discards reports whether the queue's settings can drop a message that has been delivered and requeued.
-func (q *Queue) Discards() bool {
-	s := q.settings.Load()
-	return s.MessageTTL != policy.Unlimited || s.Overflow == policy.DropHead || s.CountsDeliveries
+// AckNow acknowledges a delivery. Unlike [Channel.Answer], it fails if the log has no room for that.
+func (ch *Channel) AckNow(tag uint64) error {
+	b, err := ch.owner().begin()
+	if err != nil {
+		return err
+	}
+	if !ch.unacked.has(tag) {
+		return errUnknownTag(tag)
+	}
+	run := ch.unacked.find(tag)
+	b.stageAnswer(answer{run.at(tag - run.tag), Ack}, 0)
+	if err := b.commitNow(); err != nil {
+		return err
+	}
+	b.answers.list, _ = ch.unacked.take(b.answers.list, tag, Ack) // the message is gone, so this only returns the credit
+	return nil
 }
 
 // Holds reports whether the message of a [Delivery.Sequence] is still in the queue.
@@ -130,7 +106,7 @@ func (c *Client) Unmark(queue, mark string) error {
 		return nil
 	}
 	b.stageRemoval(removal{k.queue, ref})
-	if err := b.commitMarks(); err != nil {
+	if err := b.commitNow(); err != nil {
 		return err
 	}
 	k.queue.Lock()
@@ -140,7 +116,8 @@ func (c *Client) Unmark(queue, mark string) error {
 	return nil
 }
 
-func (b *batch) commitMarks() error {
+// commitNow writes a stage that has no publishes, and makes the step's answer wait for that.
+func (b *batch) commitNow() error {
 	defer b.stage.reset()
 	end, err := b.commit()
 	if err != nil {

@@ -38,7 +38,8 @@ func (ch *Channel) publish(p *Publication, t *topicParts) error {
 			return err
 		}
 	}
-	if err := c.admitPublish(p); err != nil {
+	passesAlarms, allOrNone := t != nil && t.frees, t != nil && t.allOrNone
+	if err := c.admitPublish(p, passesAlarms); err != nil {
 		return err
 	}
 	x, err := c.exchange(b, p.Exchange)
@@ -78,7 +79,7 @@ func (ch *Channel) publish(p *Publication, t *topicParts) error {
 			t.addTargets(r)
 		}
 	}
-	if b.broker.memory.queuesFull() && c.heldBackBy(r.queues, &m) {
+	if b.broker.memory.queuesFull() && !passesAlarms && c.heldBackBy(r.queues, &m) {
 		return c.later(pollMillis)
 	}
 	if p.Mandatory && len(r.queues) > 0 && !slices.ContainsFunc(r.queues, func(q *Queue) bool { return !q.traits.delays }) {
@@ -95,19 +96,19 @@ func (ch *Channel) publish(p *Publication, t *topicParts) error {
 		return ch.tx.publish(heldMessage{m, priority, p.Mandatory, movedIn, r.queues})
 	case repeats:
 		s = b.stageLikeLast(&m, priority)
-	case len(r.queues) > maxQueuesPerCopy(&m):
+	case len(r.queues) > maxQueuesPerCopy(&m) && !allOrNone:
 		ch.publishWidely(b, &m, priority, p.Mandatory)
 		return nil
 	default:
 		s = b.stageMessage(&m, priority, r.queues)
 		r.last.repeatable, r.last.key = r.byKey, r.keys[0]
 	}
-	s.channel, s.mandatory, s.moved, s.addressed = ch, p.Mandatory, movedIn, movedIn
+	s.channel, s.mandatory, s.moved, s.addressed, s.needsAll = ch, p.Mandatory, movedIn, movedIn, allOrNone
 	return nil
 }
 
 // admitPublish applies the limits on a message's size, and the alarms.
-func (c *Client) admitPublish(p *Publication) error {
+func (c *Client) admitPublish(p *Publication, passesAlarms bool) error {
 	switch {
 	case len(p.Body) > c.broker.options.MaxMessageBytes:
 		return c.broker.CheckSize(uint64(len(p.Body)))
@@ -115,6 +116,7 @@ func (c *Client) admitPublish(p *Publication) error {
 		return refusal.New(refusal.Precondition, "the routing key has %d bytes, and the limit is %d", len(p.RoutingKey), MaxNameBytes)
 	case len(p.Properties) > maxPublishedPropertiesBytes:
 		return errLargeProperties(len(p.Properties))
+	case passesAlarms:
 	case c.broker.store.DiskLow() || c.vhost.overQuota() || c.blocked.Load():
 		if c.Blocked() != "" && !c.spendFarewell(len(p.Body)+len(p.Properties)) {
 			return ErrLater // the alarm's end wakes every client
@@ -271,7 +273,7 @@ func (ch *Channel) publishWidely(b *batch, m *message.Message, priority uint8, m
 	c := ch.client
 	queues := slices.Clone(b.routing.queues)
 	rank := func(q *Queue) uint64 {
-		if q.traits.keyed { // a mark says that all the others have it
+		if q.traits.keyed { // a will stays until all the others have it
 			return math.MaxUint64 - q.stored.ID()
 		}
 		return q.stored.ID()

@@ -3,6 +3,7 @@ package ctl
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"golang.org/x/term"
@@ -81,9 +82,39 @@ func withPassword(password string, tags []string) any {
 	return object{"password": password, "tags": tags}
 }
 
-type addUser struct {
+// newLogin is a user and the password that they are to have.
+type newLogin struct {
 	login
-	PreHashedPassword bool `help:"The password is a salted SHA-256 hash in base64, as hash_password prints."`
+	GeneratePassword bool `xor:"password" help:"Have the broker make a random password, and print it. Its logins need no slow hash."`
+}
+
+// password is empty if it is to be generated.
+func (l *newLogin) password(s *session) (string, error) {
+	switch {
+	case !l.GeneratePassword:
+		return l.login.password(s)
+	case l.Password != nil:
+		return "", failf(exitUsage, "give a password or --generate-password, not both")
+	}
+	return "", nil
+}
+
+func (s *session) generatePassword(name string) error {
+	var generated struct{ Password string }
+	if err := s.api.Do(s.ctx, http.MethodPost, management.Path("users", name, "password"), nil, &generated); err != nil {
+		return noSuchUser(err, name)
+	}
+	if s.wantsJSON() {
+		s.printJSON(object{"result": "ok", "password": generated.Password})
+	} else {
+		s.printLine(generated.Password)
+	}
+	return nil
+}
+
+type addUser struct {
+	newLogin
+	PreHashedPassword bool `xor:"password" help:"The password is a salted SHA-256 hash in base64, as hash_password prints."`
 }
 
 func (c *addUser) Run(s *session) error {
@@ -104,6 +135,9 @@ func (c *addUser) Run(s *session) error {
 	if err := s.api.Put(s.ctx, userPath(c.User), body); err != nil {
 		return err
 	}
+	if c.GeneratePassword {
+		return s.generatePassword(c.User)
+	}
 	const done = "Done. The user can connect once set_permissions has given them a virtual host."
 	if s.wantsJSON() {
 		return s.printOK(object{"status": "ok", "message": done})
@@ -120,13 +154,16 @@ func (s *session) replacePassword(name, password string) error {
 	return s.api.Put(s.ctx, userPath(name), withPassword(password, user.Tags))
 }
 
-type changePassword struct{ login }
+type changePassword struct{ newLogin }
 
 func (c *changePassword) Run(s *session) error {
 	s.inform(`Changing password for user "%s" ...`, c.User)
 	password, err := c.password(s)
 	if err != nil {
 		return err
+	}
+	if c.GeneratePassword {
+		return s.generatePassword(c.User)
 	}
 	return s.replacePassword(c.User, password)
 }

@@ -154,6 +154,6 @@ type listVHosts struct{ columnChoice }
 
 func (c *listVHosts) Run(s *session) error {
 	s.inform("Listing vhosts ...")
-	columns := table{defaults: "name", others: "description tags default_queue_type protected_from_deletion tracing cluster_state metadata"}
+	columns := table{defaults: "name", others: "description tags default_queue_type protected_from_deletion tracing cluster_state metadata retained_messages retained_message_bytes"}
 	return s.list(columns, "/vhosts", c.Columns)
 }

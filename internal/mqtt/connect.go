@@ -27,6 +27,8 @@ const (
 
 var protocolNames = map[byte]string{v31: "MQTT 3-1", v311: "MQTT 3-1-1", v5: "MQTT 5-0"}
 
+var errLoginRequired = failf(badLogin, "a client must log in, because mqtt-require-login is set")
+
 var pingResponse = []byte{pingresp, 0}
 
 // handshake is what is needed only until the client has its session.
@@ -41,7 +43,8 @@ type handshake struct {
 	keepAlive    time.Duration
 	will         *will
 	resumed      bool
-	storedExpiry int64 // the x-expires of the queue that is resumed
+	copyMarks    []string // the digests of the filters that have yet to get their retained messages
+	storedExpiry int64    // the x-expires of the queue that is resumed
 }
 
 func (s *Session) receiveConnect(data []byte) (consumed int) {
@@ -54,6 +57,9 @@ func (s *Session) receiveConnect(data []byte) (consumed int) {
 	switch h := s.handshake; {
 	case err != nil:
 		s.abort(err)
+	case size > 0 && h.attempt.Anonymous && s.server.RequireLogin:
+		s.server.Logins.Refuse(h.attempt, errLoginRequired)
+		s.abort(errLoginRequired)
 	case size > 0:
 		s.state = authenticating
 		if verdict := h.login.Start(s.server.Logins, h.attempt, s.conn.Wake); verdict != nil {
@@ -134,7 +140,7 @@ func (s *Session) admit(verdict *front.Verdict) {
 		return
 	}
 	s.state, s.handshake.deadline = attaching, time.Now().Add(s.server.HandshakeTimeout)
-	s.steps.Add(s.openChannel, s.takeSeat, s.findQueue, s.resume, s.makeLastingQueue, s.accept)
+	s.steps.Add(s.openChannel, s.takeSeat, s.findQueue, s.resume, s.makeLastingQueue, s.storeWill, s.accept)
 	s.turn(s.attach)
 }
 
@@ -154,7 +160,7 @@ func (s *Session) open(verdict *front.Verdict) (err error) {
 		peer.Mechanism = "EXTERNAL"
 	}
 	s.queue = broker.QueueName("mqtt-subscription-", h.clientID, "qos1")
-	if s.link, err = front.Open(s.server.Broker, s.conn, broker.Identity{User: verdict.User, VHost: h.vhost, Peer: peer}, (*output)(s)); err != nil {
+	if s.link, err = front.Open(s.server.Broker, s.conn, broker.Identity{User: verdict.User.WithClientID(h.clientID), VHost: h.vhost, Peer: peer}, (*output)(s)); err != nil {
 		return err
 	}
 	s.replies = front.NewReplies[reply](s.link)
@@ -242,6 +248,9 @@ func (s *Session) receiveDisconnect(r *reader) error {
 		}
 		if code == success {
 			s.dropWill()
+			if err := s.eraseWill(); err != nil {
+				return err
+			}
 		}
 		if err := s.replies.Send(s.sendReply); err != nil { // a client may leave without waiting for its CONNACK
 			return err

@@ -49,9 +49,9 @@ var plainProperties = [...][]byte{
 	(&proto.PropertyFields{Flags: proto.FlagDeliveryMode, DeliveryMode: message.PersistentMode}).Append(nil),
 }
 
-// publication converts a message. publisher is "" unless its own subscriptions must know it.
-func (w *scratch) publication(in *incoming, publisher string) broker.TopicPublication {
-	p := broker.TopicPublication{Topic: in.topic, Body: in.payload, Retain: in.retain, Properties: plainProperties[min(in.qos, 1)]}
+// fill converts a message. publisher is "" unless its own subscriptions must know it.
+func (w *scratch) fill(p *broker.TopicPublication, in *incoming, publisher string) {
+	p.Topic, p.Body, p.Retain, p.Properties = in.topic, in.payload, in.retain, plainProperties[min(in.qos, 1)]
 	if len(in.properties) > 0 || len(in.topic) > message.MaxKeyBytes {
 		start := len(w.staged)
 		fields := w.fields(in)
@@ -67,7 +67,6 @@ func (w *scratch) publication(in *incoming, publisher string) broker.TopicPublic
 		}
 		p.Extra = w.extra
 	}
-	return p
 }
 
 func flag(on bool, bit byte) byte {

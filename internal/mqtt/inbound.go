@@ -47,7 +47,7 @@ func (s *Session) receivePublish(work *scratch, header byte, r *reader) (err err
 		return errBadTopic(in.topic)
 	}
 	if err := s.server.Broker.CheckSize(uint64(len(in.payload))); err != nil {
-		return failf(packetTooLarge, "%v", err)
+		return overLimit(packetTooLarge, "%v", err)
 	}
 	answer := reply{header: puback, id: id}
 	if in.qos == 2 {
@@ -57,11 +57,11 @@ func (s *Session) receivePublish(work *scratch, header byte, r *reader) (err err
 			return nil
 		}
 		if s.version == v5 && len(s.received) >= maxReceived {
-			return failf(tooManyInFlight, "more than %d messages wait for their PUBREL", maxReceived)
+			return overLimit(tooManyInFlight, "more than %d messages wait for their PUBREL", maxReceived)
 		}
 		err = s.publishOnce(work, &in, id)
 	} else {
-		err = s.publish(work, &in, false, "")
+		err = s.publish(work, &in, &broker.TopicPublication{})
 	}
 	switch {
 	case err != nil && (in.qos == 0 || s.version < v5 || errors.Is(err, broker.ErrLater)):
@@ -95,7 +95,7 @@ func (s *Session) applyProperties(in *incoming) error {
 	default:
 		charge := func(name []byte) int { return max(len(name)-message.MaxKeyBytes, 0) }
 		if !s.link.Account().Reserve(charge(in.topic) - charge(s.aliases[alias])) {
-			return failf(quotaExceeded, "the broker's memory limit leaves no room for a topic alias")
+			return overLimit(quotaExceeded, "the broker's memory limit leaves no room for a topic alias")
 		}
 		if s.aliases == nil {
 			s.aliases = make(map[uint32][]byte)
@@ -105,14 +105,14 @@ func (s *Session) applyProperties(in *incoming) error {
 	return nil
 }
 
-func (s *Session) publish(work *scratch, in *incoming, once bool, mark string) error {
+// publish is given the parts of a publication that are not the message's own.
+func (s *Session) publish(work *scratch, in *incoming, p *broker.TopicPublication) error {
 	publisher := ""
 	if s.noLocal > 0 {
 		publisher = s.queue
 	}
-	p := work.publication(in, publisher)
-	p.Session, p.Mark, p.AllOrNone = s.queue, mark, once
-	err := s.channel.PublishTopic(&p)
+	work.fill(p, in, publisher)
+	err := s.channel.PublishTopic(p)
 	if err == nil {
 		s.replies.Published()
 	}
@@ -128,7 +128,7 @@ func (s *Session) publishOnce(work *scratch, in *incoming, id uint16) error {
 		}
 		mark = receivedMark + strconv.Itoa(int(id))
 	}
-	err := s.publish(work, in, true, mark)
+	err := s.publish(work, in, &broker.TopicPublication{AllOrNone: true, Session: s.queue, Mark: mark})
 	if err == nil {
 		s.noteReceived(id)
 	}

@@ -24,7 +24,7 @@ const (
 	// the same one on the next connection with nothing stored. The identifiers above are for groups.
 	ownIDs = 60_000
 	// releasedMark, and a message's place, says that the client may hold its identifier. Once the message
-	// has left the queue, a PUBREL is due. One that can be dropped unanswered is marked before it is sent.
+	// has left the queue, a PUBREL is due. It is marked before it is sent, because anything may remove it unanswered.
 	releasedMark = "out-"
 )
 
@@ -34,7 +34,9 @@ type outbound struct {
 	maxPacketBytes int
 	inFlight       map[uint16]flight
 	waiting        []waitingPacket
-	shared         uint64 // how many messages it has had from groups
+	// resent has the messages that an earlier connection sent at QoS 2, until they are sent again.
+	resent map[uint16]uint64
+	shared uint64 // how many messages it has had from groups
 }
 
 // flight is a delivery whose exchange of acknowledgements is not over.
@@ -91,23 +93,24 @@ func (o *output) Deliver(d *broker.Delivery) {
 	s.match(m, d, own)
 	qos, id, f := min(m.qos, m.granted), ownID(d.Sequence), flight{d.Tag, d.Sequence, puback}
 	if !own {
+		qos = min(qos, 1)
 		s.shared++
 		id = ownIDs + 1 + uint16(s.shared%(math.MaxUint16-ownIDs))
+	}
+	if own && len(s.resent) > 0 {
+		s.releaseRemoved(id, d.Sequence)
 	}
 	if !m.wanted {
 		d.Settled = true
 		return
 	}
 
-	var barrier broker.Position
-	if store := s.server.Broker.Store(); qos == 2 {
-		// Until it is on disk, a crash could give its place, and so its identifier, to another message.
-		if f.awaits = pubrec; s.durable && store.End() > store.Synced() {
-			barrier = store.End()
-		}
+	if qos == 2 {
+		f.awaits = pubrec
 	}
-	needsMark := qos == 2 && own && s.kept != nil && (d.HasTTL || s.kept.Discards())
-	waits := len(s.waiting) > 0 || needsMark || barrier != 0 || qos > 0 && !s.hasRoomFor(id)
+	// The mark's sync covers the message too. Until then, a crash could give its place, and so its identifier, to another.
+	needsMark := qos == 2 && s.durable
+	waits := len(s.waiting) > 0 || needsMark || qos > 0 && !s.hasRoomFor(id)
 	var out []byte
 	if !waits {
 		out = s.conn.Output()
@@ -117,7 +120,7 @@ func (o *output) Deliver(d *broker.Delivery) {
 	case !fits: // the specification has it count as sent
 		s.warnOnce("a message was skipped", failf(packetTooLarge, "one for %.255q is larger than the client's maximum packet size", m.name))
 	case waits:
-		s.waiting = append(s.waiting, waitingPacket{out, id * uint16(min(qos, 1)), f, barrier, needsMark})
+		s.waiting = append(s.waiting, waitingPacket{out, id * uint16(min(qos, 1)), f, 0, needsMark})
 		s.link.Account().Charge(len(out))
 	default:
 		if s.conn.SetOutput(out); qos > 0 {
@@ -235,10 +238,10 @@ func (s *Session) advanceFlight(header byte, id uint16, code reason) error {
 
 func (f flight) mark() string { return releasedMark + strconv.FormatUint(f.sequence, 10) }
 
-// release trades a message for its mark, so that a crash leaves exactly one of the two.
+// release removes a message, and leaves its mark to stand for the PUBREL.
 func (s *Session) release(id uint16, f flight) (err error) {
 	if s.durable {
-		err = s.channel.AckAndMark(f.tag, f.mark())
+		err = s.channel.AckNow(f.tag)
 	} else {
 		err = s.channel.Answer(f.tag, false, broker.Ack)
 	}
@@ -253,9 +256,25 @@ func (s *Session) release(id uint16, f flight) (err error) {
 func (s *Session) restoreReleased(mark string) {
 	if number, ok := strings.CutPrefix(mark, releasedMark); ok {
 		sequence, _ := strconv.ParseUint(number, 10, 64)
-		if !s.kept.Holds(sequence) {
-			s.launch(ownID(sequence), flight{0, sequence, pubcomp})
+		switch id := ownID(sequence); {
+		case !s.kept.Holds(sequence):
+			s.launch(id, flight{0, sequence, pubcomp})
+		case s.resent == nil:
+			s.resent = map[uint16]uint64{id: sequence}
+		default:
+			s.resent[id] = sequence
 		}
+	}
+}
+
+// releaseRemoved frees an identifier for its next message, if the last was removed after the session was resumed.
+func (s *Session) releaseRemoved(id uint16, next uint64) {
+	last, held := s.resent[id]
+	delete(s.resent, id)
+	if held && last != next {
+		s.launch(id, flight{0, last, pubcomp})
+		s.oweStored(reply{header: pubrel, id: id})
+		s.conn.Wake()
 	}
 }
 

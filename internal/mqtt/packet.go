@@ -56,7 +56,7 @@ func splitPacket(data []byte, maxPayloadBytes int) (header byte, body []byte, si
 	case n == 0 && len(data) > maxVarintBytes:
 		return 0, nil, 0, malformed("a packet's length takes more than %d bytes", maxVarintBytes)
 	case size > limit:
-		return 0, nil, 0, failf(packetTooLarge, "a packet has %d bytes, and the limit is %d", size, limit)
+		return 0, nil, 0, overLimit(packetTooLarge, "a packet has %d bytes, and the limit is %d", size, limit)
 	case n == 0 || size > len(data):
 		return 0, nil, 0, nil
 	}

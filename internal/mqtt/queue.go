@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/field"
@@ -66,6 +67,9 @@ func (s *Session) restoreMarks() error {
 	for _, mark := range marks {
 		s.restoreReceived(mark)
 		s.restoreReleased(mark)
+		if filter, ok := strings.CutPrefix(mark, retainedMark); ok {
+			s.handshake.copyMarks = append(s.handshake.copyMarks, filter)
+		}
 	}
 	return err
 }

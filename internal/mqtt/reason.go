@@ -57,12 +57,21 @@ func (r reason) returnCode() byte {
 type failure struct {
 	reason reason
 	text   string
+	cause  error
 }
 
 func (f *failure) Error() string { return f.text }
 
+func (f *failure) Unwrap() error { return f.cause }
+
+// overLimit is a failure that the audit trail takes for a limit that is reached.
+func overLimit(r reason, format string, args ...any) error {
+	cause := refusal.New(refusal.Precondition, format, args...).Because(refusal.AtLimit)
+	return &failure{r, cause.Reason, cause}
+}
+
 func failf(r reason, format string, args ...any) error {
-	return &failure{r, fmt.Sprintf(format, args...)}
+	return &failure{r, fmt.Sprintf(format, args...), nil}
 }
 
 func malformed(format string, args ...any) error { return failf(malformedPacket, format, args...) }

@@ -1,8 +1,10 @@
 package mqtt
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -13,16 +15,28 @@ import (
 // Server is what all of a broker's MQTT connections share, whichever listener they came by.
 type Server struct {
 	front.Options
-	stopping chan struct{}
+	// RequireLogin refuses a client that has neither a login nor a certificate. Set it before the first connects.
+	RequireLogin bool
+
+	heldWillBytes atomic.Int64
+	running       context.Context
+	stop          context.CancelFunc
 
 	mu    sync.Mutex
 	seats map[seatKey]*seat // the latest of each
 	wills sync.WaitGroup
 }
 
-// NewServer starts nothing.
+// NewServer publishes the wills that are due from the broker's last run, and starts the delays of the others.
 func NewServer(options front.Options) *Server {
-	return &Server{Options: options, stopping: make(chan struct{}), seats: make(map[seatKey]*seat)}
+	v := &Server{Options: options, seats: make(map[seatKey]*seat)}
+	v.running, v.stop = context.WithCancel(context.Background())
+	for _, vhost := range v.Broker.VHosts() {
+		if err := v.restoreWills(vhost); err != nil {
+			v.Logger.Error("the stored wills cannot be read", "vhost", vhost.Name(), "error", err)
+		}
+	}
+	return v
 }
 
 type seatKey struct{ vhost, clientID string }
@@ -35,6 +49,9 @@ type seat struct {
 	waker      broker.Waker
 	prev, next *seat
 	delayed    *delayedWill
+
+	// willOnDisk says that this seat must see to the stored will. Only its connection uses it.
+	willOnDisk bool
 }
 
 type delayedWill struct {
@@ -79,6 +96,7 @@ func (v *Server) isFree(s *seat, resumes bool) bool {
 			d.hasten()
 		case d.stop():
 			v.endWill(earlier)
+			s.willOnDisk = true
 		}
 	}
 	return s.prev == nil
@@ -91,15 +109,14 @@ func (v *Server) vacate(s *seat, w *will, delaySeconds uint32) {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if s.client, s.waker = nil, nil; w == nil || v.isStopping() {
-		if w != nil {
-			v.reportWill(w, errors.New("the broker is stopping"))
-		}
+	s.client, s.waker = nil, nil
+	if !s.willOnDisk || v.running.Err() != nil {
 		v.unlink(s)
 		return
 	}
+	w = cmp.Or(w, &will{})
 	publish := func() {
-		v.reportWill(w, v.publishWill(w))
+		v.settle(s.seatKey, w)
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		v.endWill(s)
@@ -140,23 +157,14 @@ func (v *Server) wakeLater(s *seat) {
 	}
 }
 
-func (v *Server) isStopping() bool {
-	select {
-	case <-v.stopping:
-		return true
-	default:
-		return false
-	}
-}
-
-// Stop publishes the wills that are delayed. Call it before the broker's shutdown.
+// Stop leaves the wills that are delayed on disk, for the next start. Call it before the broker's shutdown.
 func (v *Server) Stop() {
 	v.mu.Lock()
-	close(v.stopping)
+	v.stop()
 	for _, s := range v.seats {
 		for ; s != nil; s = s.prev {
-			if s.delayed != nil {
-				s.delayed.hasten()
+			if s.delayed != nil && s.delayed.stop() {
+				v.endWill(s)
 			}
 		}
 	}

@@ -8,6 +8,7 @@
 package mqtt
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"sync"
@@ -81,7 +82,7 @@ func (s *Session) Receive(data []byte) (consumed int) {
 			if consumed += used; err != nil || s.state != running {
 				return err
 			}
-			return s.link.HoldInput(len(data) - consumed)
+			return cmp.Or(s.advanceCopies(), s.link.HoldInput(len(data)-consumed))
 		})
 		work.staged = work.staged[:0]
 		scratches.Put(work)
@@ -181,7 +182,7 @@ func (s *Session) Wake() {
 	case running:
 		s.turn(func() error {
 			s.blocked = s.blocked && s.link.Blocked() != ""
-			if err := s.retryRetained(); err != nil {
+			if err := s.advanceCopies(); err != nil {
 				return err
 			}
 			return s.runTimers()
@@ -240,7 +241,8 @@ func (s *Session) runTimers() error {
 
 // abort ends the connection, and tells the client why if its version has a way to.
 func (s *Session) abort(err error) {
-	if !front.RecordRefusal(s.link, err) {
+	_, own := errors.AsType[*failure](err) // without a link, only the broker's own refusals have been recorded
+	if own && s.link == nil || !front.RecordRefusal(s.link, err) {
 		s.log(front.LevelOf(err), "closing a connection", "reason", err.Error())
 	}
 	switch code := reasonOf(err); {
@@ -296,10 +298,10 @@ func (s *Session) Closed(err error) {
 	}
 	_ = s.link.Turn(func() { // a failure has been logged
 		s.link.Leave()
-		s.publishWillNow()
+		s.settleWill()
 		s.link.Close()
 	})
-	s.server.vacate(s.seat, s.will, min(s.willDelay(), s.expiry))
+	s.server.vacate(s.seat, s.will, s.willDelay())
 }
 
 func (s *Session) log(level slog.Level, message string, attributes ...any) {

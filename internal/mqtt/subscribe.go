@@ -32,9 +32,8 @@ type subscriptions struct {
 	wildcards []*broker.Subscription
 	groups    map[string]*broker.Subscription // by consumer tag
 	noLocal   int
-	unjoined  []*broker.Subscription // the groups that a resumed session has yet to consume from
-	// awaitingRetained is the filters whose retained messages wait for room in the store.
-	awaitingRetained map[string]struct{}
+	unjoined  []*broker.Subscription  // the groups that a resumed session has yet to consume from
+	copies    map[string]*pendingCopy // by filter
 }
 
 func textOf(sub *broker.Subscription) string {
@@ -193,7 +192,7 @@ func (s *Session) subscribe(q *request, text string, options byte) (granted reas
 	if q.done == 0 {
 		old := s.byText[text]
 		if q.isNew = old == nil; q.isNew && topic.HasWildcard(text) && len(s.wildcards) >= maxWildcardFilters {
-			return 0, failf(quotaExceeded, "a session can have %d filters with wildcards", maxWildcardFilters)
+			return 0, overLimit(quotaExceeded, "a session can have %d filters with wildcards", maxWildcardFilters)
 		}
 		if err := s.needQueue(); err != nil {
 			return 0, err
@@ -204,43 +203,17 @@ func (s *Session) subscribe(q *request, text string, options byte) (granted reas
 		s.add(sub)
 		q.done++
 	}
-	switch handling := options & sendRetainedMask; {
-	case sub.Group != "":
-		err = s.join(sub)
-	case handling == 0 || handling == sendRetainedIfNew && q.isNew:
-		err = s.sendRetained(sub.Filter)
-	}
-	return reason(options & qosMask), err
-}
-
-// sendRetained puts them off while the store is full, so that the client can go on and drain it.
-func (s *Session) sendRetained(filter string) error {
-	const pollMillis = 250
-	switch sent, err := s.link.SendRetained(s.queue, filter); {
-	case err != nil:
-		return err
-	case sent:
-		delete(s.awaitingRetained, filter)
-		return nil
-	case s.awaitingRetained == nil:
-		s.awaitingRetained = make(map[string]struct{})
-	}
-	s.awaitingRetained[filter] = struct{}{}
-	s.link.WakeBy(s.link.Now() + pollMillis)
-	return nil
-}
-
-func (s *Session) retryRetained() error {
-	for filter := range s.awaitingRetained {
-		err := s.sendRetained(filter)
-		if err != nil && !errors.Is(err, broker.ErrLater) {
-			return err
+	handling := options & sendRetainedMask
+	if q.done == 1 && sub.Group == "" && (handling == 0 || handling == sendRetainedIfNew && q.isNew) {
+		if err := s.startCopy(text); err != nil {
+			return 0, err
 		}
-		if _, waits := s.awaitingRetained[filter]; waits {
-			break
-		}
+		q.done++
 	}
-	return nil
+	if sub.Group != "" {
+		return reason(options & qosMask), s.join(sub)
+	}
+	return reason(options & qosMask), s.advanceCopy(text)
 }
 
 // join consumes from a group's queue.
@@ -277,10 +250,12 @@ func (s *Session) unsubscribe(text string) (reason, error) {
 		}
 		delete(s.groups, sub.GroupQueue())
 	}
+	if err := s.endCopy(text); err != nil {
+		return 0, err
+	}
 	err := s.link.Resubscribe(s.queue, sub, nil)
 	if err == nil {
 		s.remove(text)
-		delete(s.awaitingRetained, text)
 	}
 	return success, err
 }
@@ -290,6 +265,8 @@ func (s *Session) restoreSubscriptions() error {
 	for i := range all {
 		if s.add(&all[i]); all[i].Group != "" {
 			s.unjoined = append(s.unjoined, &all[i])
+		} else if marks := s.handshake.copyMarks; len(marks) > 0 && slices.Contains(marks, digest(all[i].Filter)) {
+			s.steps.AddNext(s.restoreCopy(all[i].Filter))
 		}
 	}
 	return err

@@ -4,6 +4,8 @@ func (t *translator) translateMQTT() {
 	if !t.listenAsProtocol("mqtt", "1883") {
 		return
 	}
+	t.choose("mqtt-require-login", "anonymous_login_user", map[string]string{"none": "true"})
+	t.choose("mqtt-require-login", "mqtt.allow_anonymous", map[string]string{"false": "true"})
 	// These decide who a client without a login is, and whose permissions and topic permissions apply.
 	for _, fixed := range [][2]string{
 		{"mqtt.allow_anonymous", "true"}, {"anonymous_login_user", guest}, {"anonymous_login_pass", guest},

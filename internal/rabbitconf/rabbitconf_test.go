@@ -103,6 +103,9 @@ func TestMQTTListensWhereItsPluginsWould(t *testing.T) {
 	expect(t, conf("mqtt.allow_anonymous = false", "web_mqtt.tcp.port = 2"), nil, settings{}, "mqtt.allow_anonymous", "web_mqtt.tcp.port")
 	expect(t, conf("mqtt.allow_anonymous = true", "mqtt.vhost = /", "mqtt.max_packet_size_authenticated = 9", "mqtt.prefetch = 5"),
 		[]string{enabled + "rabbitmq_mqtt"}, settings{"mqtt-listen": "[:1883]"}, "mqtt.max_packet_size_authenticated", "mqtt.prefetch")
+	for _, line := range []string{"mqtt.allow_anonymous = false", "anonymous_login_user = none"} {
+		expect(t, conf(line), []string{enabled + "rabbitmq_mqtt"}, settings{"mqtt-listen": "[:1883]", "mqtt-require-login": "true"})
+	}
 	expect(t, nil, []string{enabled + "rabbitmq_web_mqtt,rabbitmq_web_stomp"},
 		settings{"mqtt-listen": "[:1883]", "stomp-listen": "[:61613]", "ws-listen": "[:15674 :15675]"})
 	expect(t, conf("mqtt.listeners.tcp = none", "mqtt.listeners.ssl.default = 8883", "ssl_options.certfile = c", "ssl_options.verify = verify_peer",
@@ -110,7 +113,7 @@ func TestMQTTListensWhereItsPluginsWould(t *testing.T) {
 		"web_mqtt.tcp.listener = none", "web_mqtt.ssl.port = 3", "web_mqtt.ssl.certfile = c"), plugins,
 		settings{"mqtt-listen": "[]", "mqtts-listen": "[:8883]", "wss-listen": "[:3]", "tls-cert": "c", "tls-client-auth": "required", "tls-login-from": "common-name"})
 	for _, line := range []string{
-		"mqtt.allow_anonymous = false", "mqtt.alow_anonymous = false", "anonymous_login_user = none", "mqtt.vhost = v", "mqtt.exchange = x",
+		"mqtt.allow_anonymous = no", "mqtt.alow_anonymous = false", "anonymous_login_user = ann", "mqtt.vhost = v", "mqtt.exchange = x",
 		"mqtt.ssl_cert_client_id_from = distinguished_name", "mqtt.proxy_protocol = true", "web_mqtt.ssl.password = p",
 	} {
 		key, _, _ := strings.Cut(line, " ")

@@ -13,21 +13,28 @@ type problem struct {
 	message, detail string
 	// passing says that the connection goes on, as RabbitMQ's does after a frame that it finds incomplete.
 	passing bool
+	cause   error
 }
 
 func (p *problem) Error() string { return p.message + ": " + p.detail }
 
+func (p *problem) Unwrap() error { return p.cause }
+
 func passingf(message, format string, args ...any) error {
-	return &problem{message, fmt.Sprintf(format, args...), true}
+	return &problem{message, fmt.Sprintf(format, args...), true, nil}
 }
 
 func fatalf(message, format string, args ...any) error {
-	return &problem{message, fmt.Sprintf(format, args...), false}
+	return &problem{message, fmt.Sprintf(format, args...), false, nil}
 }
 
 func malformed(format string, args ...any) error { return fatalf("Malformed frame", format, args...) }
 
-func tooLarge(format string, args ...any) error { return fatalf("Frame too large", format, args...) }
+// tooLarge is, for the audit trail, a limit that is reached.
+func tooLarge(format string, args ...any) error {
+	cause := refusal.New(refusal.Precondition, format, args...).Because(refusal.AtLimit)
+	return &problem{"Frame too large", cause.Reason, false, cause}
+}
 
 var refusalNames = [...]string{
 	refusal.Internal:     "internal_error",

@@ -277,7 +277,7 @@ func (s *Session) leave(err error, receipt string) {
 
 // abort ends the session now. If it has a link, it is called within a turn.
 func (s *Session) abort(err error) {
-	if err != nil && !front.RecordRefusal(s.link, err) {
+	if err != nil && (s.link == nil || !s.link.RecordRefusal(err)) {
 		s.log(front.LevelOf(err), "closing a connection", "reason", err.Error())
 	}
 	switch {

@@ -63,6 +63,7 @@ func routeRules() map[string]routeRule {
 		"POST /api/bindings/{vhost}/e/{source}/{kind}/{name}": worked(`{"routing_key":"new"}`),
 		"PUT /api/vhost-limits/{vhost}/{name}":                unscoped(admins, `{"value":50}`),
 		"POST /api/users/bulk-delete":                         unscoped(admins, `{"users":["nobody"]}`),
+		"POST /api/users/{user}/password":                     unscoped(admins, ""),
 		"PUT /api/users/{user}":                               unscoped(admins, `{"tags":"administrator"}`),
 		"PUT /api/user-limits/{user}/{name}":                  unscoped(admins, `{"value":50}`),
 		"PUT /api/permissions/{vhost}/{user}":                 unscoped(admins, `{"configure":".*","write":".*","read":".*"}`),

@@ -30,6 +30,7 @@ func TestMQTTConnectionsAndRetainedMessagesShow(t *testing.T) {
 
 	ctl.Prints("lamp\t"+conn.LocalAddr().String()+" -> "+address+"\n", "-s", "list_mqtt_connections")
 	ctl.Prints("guest\trunning\n", "-s", "list_mqtt_connections", "user", "connection_state")
+	ctl.Prints("/\t1\t3\n", "-s", "list_vhosts", "name", "retained_messages", "retained_message_bytes")
 	ctl.Run("check_protocol_listener", "mqtt")
 	ctl.Run("check_protocol_listener", "web-mqtt")
 	ctl.Fails(69, "No active listener", "check_protocol_listener", "mqtts")
@@ -46,4 +47,24 @@ func TestMQTTConnectionsAndRetainedMessagesShow(t *testing.T) {
 	}
 	contains(t, get("/api/vhosts/%2F"), `"retained_messages":1`, `"retained_message_bytes":3`)
 	contains(t, get("/metrics"), `leveret_retained_messages{vhost="/"} 1`, `leveret_retained_message_bytes{vhost="/"} 3`)
+}
+
+func TestAGeneratedPasswordIsPrintedAndHasAFastHash(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t)
+	ctl := ctltest.Local(t, b)
+	first := strings.TrimSpace(ctl.Run("-s", "add_user", "lamp", "--generate-password"))
+	ctl.Run("authenticate_user", "lamp", first)
+	contains(t, b.API("GET", "/api/users/lamp", ""), "rabbit_password_hashing_sha256")
+
+	var second struct{ Password string }
+	ctl.JSON(&second, "change_password", "lamp", "--generate-password")
+	brokertest.Equal(t, len(second.Password), 26)
+	ctl.Run("authenticate_user", "lamp", second.Password)
+	ctl.Fails(65, "invalid credentials", "authenticate_user", "lamp", first)
+	ctl.Fails(64, "not both", "change_password", "lamp", "mine", "--generate-password")
+	ctl.Fails(67, "does not exist", "change_password", "nobody", "--generate-password")
+	if strings.Contains(b.Logs(), second.Password) {
+		t.Error("the password is in the log")
+	}
 }

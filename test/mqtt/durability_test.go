@@ -1,7 +1,9 @@
 package mqtt
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -257,4 +259,77 @@ func TestTheIdentifierOfAMessageThatIsDroppedHalfWayIsReleased(t *testing.T) {
 		interrupt()
 		s.resume(kept("me")).expectNothing()
 	})
+}
+
+func TestTheIdentifierOfAMessageThatIsPurgedHalfWayIsReleased(t *testing.T) {
+	acrossBreaks(t, func(t *testing.T, s server, interrupt func()) {
+		c := s.connect(kept("me")).subscribe("t", 2)
+		s.connect(login{}).publish(qos2, "t", "x")
+		id := c.receive("t=x").id
+		c.leave()
+		s.API("DELETE", "/api/queues/%2F/mqtt-subscription-meqos1/contents", "")
+
+		interrupt()
+		equal(t, s.resume(kept("me")).expect(pubrel), id)
+	})
+}
+
+func TestAMessageOfQoS2ForVeryManyQueuesGoesToAllOrNone(t *testing.T) {
+	s := start(t)
+	var queues, bindings []string
+	for i := range 1500 {
+		queues = append(queues, fmt.Sprintf(`{"vhost":"/","name":"q%d","durable":true}`, i))
+		bindings = append(bindings, fmt.Sprintf(`{"vhost":"/","source":"amq.topic","destination":"q%d","destination_type":"queue","routing_key":"t"}`, i))
+	}
+	s.API("POST", "/api/definitions", `{"queues":[`+strings.Join(queues, ",")+`],"bindings":[`+strings.Join(bindings, ",")+`]}`)
+	s.API("PUT", "/api/policies/%2F/full", `{"pattern":"narrow","definition":{"max-length":1,"overflow":"reject-publish"}}`)
+	s.connect(kept("narrow")).subscribe("t", 1).leave()
+	p := s.connect(kept("writer"))
+	p.publish(qos2, "t", "taken")
+	p.write(p.publishPacket(qos2, 1, "t", "refused"))
+	p.expect(pubrec, u16(1), "\x97")
+	for _, name := range []string{"q0", "q1499"} {
+		q, err := s.Channel().QueueDeclarePassive(name, true, false, false, false, nil)
+		must(t, err)
+		equal(t, q.Messages, 1)
+	}
+}
+
+func TestRetainedMessagesWaitForRoomInTheSessionsQueue(t *testing.T) {
+	acrossBreaks(t, func(t *testing.T, s server, interrupt func()) {
+		const topics = 30
+		s.API("PUT", "/api/policies/%2F/full", `{"pattern":"narrow","definition":{"max-length":2,"overflow":"reject-publish"}}`)
+		p := s.connect(login{})
+		for i := range topics {
+			p.publish(qos1|retain, "r/"+strconv.Itoa(i), "x")
+		}
+		me := kept("narrow")
+		me.properties += "\x21" + u16(1)
+		s.connect(me).subscribe("r/#", 1).next()
+
+		interrupt()
+		c := s.resume(me)
+		for got := map[string]bool{}; len(got) < topics; {
+			m := c.next()
+			got[m.topic] = true
+			c.write(packet(puback, m.id))
+		}
+	})
+}
+
+func TestWillsDoNotGetRoundTheDiskAlarm(t *testing.T) {
+	s := start(t, "--disk-reserve", "1000TiB")
+	s.connect(kept("watcher")).subscribe("will", 1).leave()
+	for will := (login{will: strings.Repeat("x", 60_000)}); ; {
+		c := s.dial()
+		if code := c.logIn(will); code != 0 {
+			equal(t, code, 0x97)
+			break
+		}
+		c.leave("\x04")
+	}
+	s.connect(login{})
+	q, err := s.Channel().QueueDeclarePassive("mqtt-subscription-watcherqos1", true, false, false, false, nil)
+	must(t, err)
+	equal(t, q.Messages, 16<<20/60_064+1)
 }

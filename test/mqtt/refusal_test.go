@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -114,4 +115,64 @@ func TestOverWebSocketOnlyALoopbackPageIsGuest(t *testing.T) {
 	large := strings.Repeat("\x00\xff", 1<<19)
 	s.connect(login{}).publish(qos1, "t", large)
 	equal(t, c.next().payload == large, true)
+}
+
+func TestATopicPermissionCanNameTheClientIdentifier(t *testing.T) {
+	s := start(t)
+	s.addAnn("%2F", ".*")
+	s.API("PUT", "/api/topic-permissions/%2F/ann", `{"exchange":"amq.topic","write":"^{client_id}$","read":"^to\\.{client_id}$"}`)
+	watcher := s.connect(login{}).subscribe("will", 0)
+	c := s.connect(login{id: "a|b", user: "ann"}).subscribe("to/a|b", 0)
+	equal(t, c.trySubscribe("to/a", 0), notAuthorized)
+	c.publish(qos1, "a|b", "x")
+	c.write(c.publishPacket(qos1, 1, "b", "x"))
+	c.expect(puback, u16(1), "\x87")
+	s.connect(login{id: "will", user: "ann", will: "x", willProperties: willDelay(1), properties: sessionExpiry(9)}).leave("\x04")
+	watcher.receive("will=x")
+}
+
+func TestALoginCanBeRequired(t *testing.T) {
+	s := start(t, "--mqtt-require-login")
+	s.addAnn("%2F", ".*")
+	equal(t, s.dial().logIn(login{}), 0x86)
+	equal(t, s.dial().logIn(login{old: true}), 4)
+	s.connect(login{user: "ann"})
+}
+
+func TestLimitsApplyAndRefusalsAreAuditEvents(t *testing.T) {
+	s := start(t, "--max-message-size", "1000")
+	s.addAnn("%2F", "^mqtt-")
+	const quotaExceeded = 0x97
+	recorded := func(key, reason string) {
+		t.Helper()
+		brokertest.Eventually(t, key+" for "+reason, func() bool {
+			events := strings.Split(s.API("GET", "/api/events", ""), "},{")
+			return slices.ContainsFunc(events, func(e string) bool { return strings.Contains(e, key) && strings.Contains(e, reason) })
+		})
+	}
+	ann := s.connect(login{user: "ann"})
+	equal(t, ann.trySubscribe("t", 0), notAuthorized)
+	recorded("access.refused", "read access to exchange")
+	ann.write(ann.publishPacket(0, 0, "t", ""))
+	ann.expectEnd("\x87")
+	recorded("access.refused", "write access to exchange")
+
+	large := s.connect(login{})
+	large.write(large.publishPacket(0, 0, "t", strings.Repeat("x", 1001)))
+	large.expectEnd("\x95")
+	recorded("limit.reached", "message size 1001")
+
+	for _, limit := range [][2]string{
+		{"user-limits/ann/max-connections", "user connection limit"},
+		{"user-limits/ann/max-channels", "number of channels"},
+		{"vhost-limits/%2F/max-connections", "connection limit (0)"},
+		{"vhost-limits/%2F/max-queues", "queue limit"},
+	} {
+		s.API("PUT", "/api/"+limit[0], `{"value":0}`)
+		me := kept("ann")
+		me.user = "ann"
+		equal(t, s.dial().logIn(me), quotaExceeded)
+		recorded("limit.reached", limit[1])
+		s.API("DELETE", "/api/"+limit[0], "")
+	}
 }

@@ -39,14 +39,36 @@ func TestADelayedWill(t *testing.T) {
 	drop("delay ends", 1, 1000)
 	drop("session ends", 1000, 1)
 	equal(t, map[string]bool{watcher.next().payload: true, watcher.next().payload: true}, map[string]bool{"delay ends": true, "session ends": true})
-	watcher.leave()
-
-	drop("waiting", 1000, 1000)
-	s.connect(login{will: "connected", willProperties: willDelay(1000), properties: sessionExpiry(1000)})
-	s.Restart()
-	watcher = s.resume(kept("watcher"))
-	equal(t, map[string]bool{watcher.next().payload: true, watcher.next().payload: true}, map[string]bool{"waiting": true, "connected": true})
 	watcher.expectNothing()
+}
+
+func TestAPendingWillOutlastsTheBrokerAndIsPublishedOnce(t *testing.T) {
+	acrossBreaks(t, func(t *testing.T, s server, interrupt func()) {
+		s.connect(kept("watcher")).subscribe("will", 1).leave()
+		delayed := func(id string) login {
+			l := kept(id)
+			l.will, l.willProperties = id, willDelay(1000)
+			return l
+		}
+		s.connect(login{id: "polite", will: "polite"}).leave()
+		s.connect(delayed("back in time"))
+		s.connect(delayed("starts afresh"))
+		s.connect(login{id: "connected", will: "connected"})
+
+		interrupt()
+		s.connect(login{id: "connected"})
+		s.resume(kept("back in time"))
+		s.connect(login{id: "starts afresh"})
+		s.connect(login{}).publish(qos1, "will", "end")
+
+		interrupt()
+		s.connect(login{id: "back in time"}) // this would hasten a will that was still there
+		watcher := s.resume(kept("watcher"))
+		for _, want := range []string{"connected", "starts afresh", "end"} {
+			watcher.receive("will=" + want)
+		}
+		watcher.expectNothing()
+	})
 }
 
 func TestASessionExpiresAsItWasLastTold(t *testing.T) {

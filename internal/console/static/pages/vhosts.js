@@ -3,9 +3,9 @@ import { BacklogChart, historyQuery, RangePicker, RatesChart } from '../componen
 import { confirm, openForm } from '../components/dialog.js';
 import { itemLink } from '../components/links.js';
 import { List } from '../components/list.js';
-import { Header, Missing } from '../components/page.js';
+import { Card, Facts, Header, Missing } from '../components/page.js';
 import { countColumn, rateColumn } from '../components/table.js';
-import { naming } from '../format.js';
+import { bytes, count, naming } from '../format.js';
 import { useLive } from '../live.js';
 import { html } from '../preact.js';
 import { href, navigate } from '../route.js';
@@ -59,5 +59,9 @@ export function VHost({ names: [name] }) {
       <button class="danger" onClick=${() => deleteVHost(name)}>Delete</button>
     <//>
     <div class="columns"><${RatesChart} source=${vhost} /><${BacklogChart} source=${vhost} /></div>
+    ${vhost.retained_messages > 0 && html`
+      <${Card} title="MQTT">
+        <${Facts} of=${{ 'Retained messages': count(vhost.retained_messages), 'Their payloads': bytes(vhost.retained_message_bytes) }} />
+      <//>`}
     <${Permissions} owner=${{ vhost: name }} />`;
 }
