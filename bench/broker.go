@@ -18,6 +18,7 @@ type Broker struct {
 	Name      string
 	Address   string // host:port
 	MQTT      bool   // in place of AMQP
+	AMQP10    bool   // for the messages; their queues are still declared over AMQP 0-9-1
 	User      string
 	Password  string
 	Vhost     string
@@ -26,7 +27,7 @@ type Broker struct {
 	PID       int         // the broker's process on this machine, or 0
 }
 
-// ParseBroker parses an amqp[s]:// or mqtt[s]:// URL, with the optional parameters name, queue-type, pid and ca.
+// ParseBroker parses an amqp[s]://, amqp10[s]:// or mqtt[s]:// URL, with the optional parameters name, queue-type, pid and ca.
 // Its errors never hold the password.
 func ParseBroker(text string) (Broker, error) {
 	// A name such as rabbit@host needs no escape.
@@ -37,12 +38,15 @@ func ParseBroker(text string) (Broker, error) {
 	if rest, found := strings.CutPrefix(text, "mqtt"); found {
 		b.MQTT, text = true, "amqp"+rest
 	}
+	if rest, found := strings.CutPrefix(text, "amqp10"); found && !b.MQTT {
+		b.AMQP10, text = true, "amqp"+rest
+	}
 	uri, err := amqpclient.ParseURI(text, b.set)
 	if err != nil {
 		return Broker{}, fmt.Errorf("a broker's URL: %w", err)
 	}
 	if uri.Address == "" {
-		return Broker{}, errors.New("a broker's URL must start with amqp://HOST or amqps://HOST, or the same with mqtt")
+		return Broker{}, errors.New("a broker's URL must start with amqp://HOST or amqps://HOST, or the same with amqp10 or mqtt")
 	}
 	config, err := uri.Config()
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/proto"
+	"github.com/leveretmq/leveret/proto/amqp10"
 )
 
 const directReplyTo = "amq.rabbitmq.reply-to"
@@ -16,6 +17,7 @@ type client struct {
 	round     *round
 	publisher *publisher
 	consumer  *consumer
+	session   *session      // over AMQP 1.0
 	index     int           // in the round's clients
 	polling   bool          // consumes by basic.get
 	blocked   bool          // the socket is full, and the loop is watching for room
@@ -41,14 +43,9 @@ func (r *round) addConsumer(index int) error {
 	}
 	w := r.workload
 	c.polling = w.Pattern == Get
-	c.consumer = &consumer{expects: proto.FrameMethod, ackEvery: w.AckEvery}
+	c.consumer = r.newConsumer(index)
 	if w.Pattern.isRPC() {
 		c.consumer.replyRoutes = make(map[string]*route)
-	}
-	for _, q := range share(index, w.Consumers, w.Queues) {
-		sub := r.queues[q]
-		sub.next = make([]uint64, len(sub.arrived))
-		c.consumer.subscriptions = append(c.consumer.subscriptions, sub)
 	}
 	if w.Prefetch > 0 {
 		if err := c.call(&proto.BasicQos{PrefetchCount: uint16(w.Prefetch)}, &proto.BasicQosOk{}); err != nil {
@@ -59,6 +56,18 @@ func (r *round) addConsumer(index int) error {
 		return nil
 	}
 	return c.subscribeAndWait()
+}
+
+// newConsumer returns a consumer of its share of the queues.
+func (r *round) newConsumer(index int) *consumer {
+	w := r.workload
+	in := &consumer{expects: proto.FrameMethod, ackEvery: w.AckEvery}
+	for _, q := range share(index, w.Consumers, w.Queues) {
+		sub := r.queues[q]
+		sub.next = make([]uint64, len(sub.arrived))
+		in.subscriptions = append(in.subscriptions, sub)
+	}
+	return in
 }
 
 func (c *client) subscribeAndWait() error {
@@ -137,6 +146,10 @@ func (c *client) receive() error {
 	if c.round.workload.Pattern == MQTT {
 		return c.parsePackets()
 	}
+	if c.session != nil {
+		_, err := c.parseFramesUntil(amqp10.NotDescribed)
+		return err
+	}
 	return c.parse()
 }
 
@@ -206,6 +219,9 @@ func (c *client) transmit() error {
 func (c *client) leave() error {
 	if c.round.workload.Pattern == MQTT {
 		return c.closeMQTT()
+	}
+	if c.session != nil {
+		return c.closeAMQP10()
 	}
 	if c.consumer != nil {
 		if err := c.unsubscribe(); err != nil {

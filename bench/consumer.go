@@ -213,6 +213,10 @@ func (c *client) arrive() error {
 
 // ack queues an acknowledgement of everything delivered so far.
 func (c *client) ack() {
+	if c.session != nil {
+		c.accept()
+		return
+	}
 	in := c.consumer
 	ack := proto.BasicAck{DeliveryTag: in.deliveryTag, Multiple: in.unacked > 1}
 	c.out, in.unacked = ack.Append(c.out, channel), 0

@@ -39,6 +39,9 @@ func (c *client) allowance() int {
 	if w.Window > 0 {
 		n = min(n, w.Window-p.inFlight)
 	}
+	if c.session != nil {
+		n = min(n, c.session.credit())
+	}
 	if w.Pattern == Transactions && n < w.Window {
 		return 0
 	}
@@ -75,9 +78,12 @@ func (c *client) publish() error {
 		p.published++
 
 		start := len(c.out)
-		if w.Pattern == MQTT {
+		switch {
+		case w.Pattern == MQTT:
 			c.appendPublish(rt, s)
-		} else {
+		case c.session != nil:
+			c.appendTransfer(rt, s)
+		default:
 			c.out = rt.append(c.out, r.bodies, s, c.frameBytes)
 		}
 		batchBytes += len(c.out) - start

@@ -103,6 +103,9 @@ func (r *round) connect(ctx context.Context) error {
 	if w.Pattern == MQTT {
 		addConsumer, addPublisher = r.addMQTTSubscriber, r.addMQTTPublisher
 	}
+	if r.topology.broker.AMQP10 {
+		addConsumer, addPublisher = r.addReceiver, r.addSender
+	}
 	for i := range w.Consumers + w.Publishers {
 		err := context.Cause(ctx)
 		switch {

@@ -19,6 +19,7 @@ type route struct {
 	stampAt  int
 	lane     int // the queue that the message reaches, or 0 if it reaches them all
 	priority int
+	link     int // over AMQP 1.0
 }
 
 // keyPlaceholder marks the deduplication key. A message's stamp is its key.
@@ -42,6 +43,9 @@ func (r *round) routesTo(d destination, frameBytes int) []route {
 }
 
 func (r *round) newRoute(d destination, priority, frameBytes int) route {
+	if r.topology.broker.AMQP10 {
+		return r.newAMQP10Route(d, priority)
+	}
 	placeholder := bytes.Repeat([]byte{0xff}, stampBytes)
 	properties := r.properties(d, priority, placeholder)
 	publish := proto.BasicPublish{Exchange: []byte(d.exchange), RoutingKey: []byte(d.key)}

@@ -77,6 +77,11 @@ func validate(brokers []Broker, workloads []Workload) error {
 		if i := slices.IndexFunc(brokers, func(b Broker) bool { return b.MQTT != (w.Pattern == MQTT) }); i >= 0 {
 			return fmt.Errorf("workload %s cannot run on %s: the group mqtt is for mqtt:// URLs, and all others are for amqp://", w.Name, brokers[i].Name)
 		}
+		if i := slices.IndexFunc(brokers, func(b Broker) bool { return b.AMQP10 }); i >= 0 {
+			if err := w.checkAMQP10(); err != nil {
+				return fmt.Errorf("workload %s cannot run on %s: %w", w.Name, brokers[i].Name, err)
+			}
+		}
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Command leveret-bench measures AMQP 0-9-1 and MQTT brokers side by side.
+// Command leveret-bench measures AMQP 0-9-1, AMQP 1.0 and MQTT brokers side by side.
 package main
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 type command struct {
-	Brokers []string `arg:"" name:"url" help:"amqp[s]://USER:PASSWORD@HOST:PORT/VHOST, or the same with mqtt[s], with the optional parameters name, queue-type (classic or quorum), pid and ca."`
+	Brokers []string `arg:"" name:"url" help:"amqp[s]://USER:PASSWORD@HOST:PORT/VHOST, or the same with amqp10[s] or mqtt[s], with the optional parameters name, queue-type (classic or quorum), pid and ca."`
 
 	Duration     *time.Duration `short:"d" placeholder:"5s" help:"The timed part of a round, after one second of warm-up."`
 	Rounds       int            `short:"r" default:"3" help:"Rounds for each broker; the median is reported."`
@@ -71,7 +71,7 @@ func (c *command) Run() error {
 func main() {
 	cli := kong.Parse(&command{},
 		kong.Name("leveret-bench"),
-		kong.Description("Measure AMQP 0-9-1 and MQTT brokers in alternating rounds, checking every message."),
+		kong.Description("Measure AMQP 0-9-1, AMQP 1.0 and MQTT brokers in alternating rounds, checking every message."),
 		kong.Vars{"workloads": bench.WorkloadNames()})
 	cli.FatalIfErrorf(cli.Run())
 }
