@@ -150,6 +150,11 @@ func (c *client) await(want amqp10.Descriptor) (amqp10.Value, error) {
 	}
 }
 
+func (c *client) parseFrames() error {
+	_, err := c.parseFramesUntil(amqp10.NotDescribed)
+	return err
+}
+
 // parseFramesUntil handles the whole frames that have come. It stops at the wanted one, and returns it.
 func (c *client) parseFramesUntil(want amqp10.Descriptor) (amqp10.Value, error) {
 	for {

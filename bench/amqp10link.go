@@ -41,7 +41,7 @@ func (r *round) addSender(index int) error {
 			return err
 		}
 	}
-	return nil
+	return c.parseFrames() // the credit may have come in the same read
 }
 
 func (c *client) payloadRoom() int { return c.frameBytes - amqp10.TransferHeadBytes }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/proto"
-	"github.com/leveretmq/leveret/proto/amqp10"
 )
 
 const directReplyTo = "amq.rabbitmq.reply-to"
@@ -147,8 +146,7 @@ func (c *client) receive() error {
 		return c.parsePackets()
 	}
 	if c.session != nil {
-		_, err := c.parseFramesUntil(amqp10.NotDescribed)
-		return err
+		return c.parseFrames()
 	}
 	return c.parse()
 }
