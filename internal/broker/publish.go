@@ -24,10 +24,10 @@ type Publication struct {
 
 // Publish routes a message and stages it for its queues. If it is mandatory and reaches none, it
 // goes back to the client's Output.
-func (ch *Channel) Publish(p *Publication) error { return ch.publish(p, nil) }
+func (ch *Channel) Publish(p *Publication) error { return ch.publish(p, nil, nil) }
 
-// publish has t for a message to a topic, and otherwise nil.
-func (ch *Channel) publish(p *Publication, t *topicParts) error {
+// publish has t only for a message to a topic, and in only for one from AMQP 1.0.
+func (ch *Channel) publish(p *Publication, t *topicParts, in *message.AMQP10) error {
 	c := ch.owner()
 	b, err := c.admit()
 	if err != nil {
@@ -47,13 +47,18 @@ func (ch *Channel) publish(p *Publication, t *topicParts) error {
 		return err
 	}
 	r := &b.routing
-	if err := r.properties.Parse(p.Properties); err != nil {
-		return refusal.New(refusal.Malformed, "cannot decode the message's properties: %v", err)
-	}
 	var m message.Message // a literal would be built aside and copied
 	m.Exchange, m.RoutingKey, m.Properties, m.Body = p.Exchange, p.RoutingKey, p.Properties, p.Body
+	r.keys, r.topic, r.unconverted = append(r.keys[:0], p.RoutingKey), nil, false
+	if in != nil {
+		if err := ch.adopt(b, &m, in); err != nil {
+			return err
+		}
+	}
+	if err := r.properties.Parse(m.Properties); err != nil {
+		return refusal.New(refusal.Malformed, "cannot decode the message's properties: %v", err)
+	}
 	m.Persistent = r.properties.DeliveryMode() == message.PersistentMode
-	r.keys, r.topic = append(r.keys[:0], p.RoutingKey), nil
 	movedIn := false
 	if r.properties.Has(proto.FlagHeaders | proto.FlagExpiration | proto.FlagReplyTo | proto.FlagUserID) {
 		if movedIn, err = ch.interpret(b, x, &m); err != nil {
@@ -190,8 +195,8 @@ func (ch *Channel) interpret(b *batch, x *Exchange, m *message.Message) (movedIn
 				message.OriginHeader, auth.TagAdministrator, auth.TagImpersonator, user.Name)
 		}
 		return true, editor.RestoreOrigin(m)
-	case r.properties.Has(proto.FlagUserID) && string(r.properties.UserID()) != user.Name && !user.HasTag(auth.TagImpersonator):
-		return false, refusal.New(refusal.Precondition, "user_id property set to '%s' but authenticated user was '%s'", r.properties.UserID(), user.Name)
+	case r.properties.Has(proto.FlagUserID) && !mayPublishAs(user, r.properties.UserID()):
+		return false, errUserID(refusal.Precondition, user, r.properties.UserID())
 	case len(m.Notes) > 0:
 		r.keys = message.AppendKeys(r.keys[:0], m)
 		_ = r.properties.Parse(m.Properties) // without BCC

@@ -60,7 +60,7 @@ func (ch *Channel) PublishTopic(p *TopicPublication) error {
 		t.keyed[willsRole], t.mark = c.vhost.keyed[willsRole].Load(), []byte(p.Will)
 	}
 	t.frees = p.Retain && len(p.Body) == 0 && t.keyed[retainedRole].has(p.Topic)
-	return ch.publish(&Publication{Exchange: topicExchange, Properties: p.Properties, Body: p.Body}, &t)
+	return ch.publish(&Publication{Exchange: topicExchange, Properties: p.Properties, Body: p.Body}, &t, nil)
 }
 
 // address gives a message its routing key and its notes.
