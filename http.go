@@ -28,7 +28,7 @@ func (s *Server) serveHTTP() error {
 		c.Logger.Warn("there is no control socket, so leveretctl needs --url", "error", err)
 	}
 	s.scrapes = metrics.Handler(metrics.Options{
-		Broker: s.broker, Commits: s.commits, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
+		Broker: s.broker, Commits: s.commits, Links: s.links.Statuses, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
 	})
 	dataDir, err := filepath.Abs(c.DataDir) // its reader has another working directory
 	if err != nil {
@@ -37,7 +37,7 @@ func (s *Server) serveHTTP() error {
 	options := admin.Options{
 		Broker: s.broker, Logins: s.logins, Logger: c.Logger, Version: Version, DataDir: dataDir, Listeners: s.describeListeners(),
 		LogLevel: c.LoggerLevel, Metrics: s.scrapes, Console: console.Handler(), Commits: s.commits.Totals, Shovels: s.shovels,
-		OAuth: s.oauth, Proxies: s.proxies,
+		Links: s.links, OAuth: s.oauth, Proxies: s.proxies,
 	}
 	if c.TLSCert != "" {
 		options.CertificateExpiry = func() time.Time { return s.certificates.http.Load().Certificates[0].Leaf.NotAfter }

@@ -18,6 +18,7 @@ import (
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/auth/oauth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/federation"
 	"github.com/leveretmq/leveret/internal/metrics"
 	"github.com/leveretmq/leveret/internal/mqtt"
 	"github.com/leveretmq/leveret/internal/shovel"
@@ -46,6 +47,7 @@ type Server struct {
 	loops        *netpoll.Server
 	mqttServer   *mqtt.Server
 	shovels      *shovel.Supervisor
+	links        *federation.Supervisor
 	api          *admin.Server
 	scrapes      http.Handler
 
@@ -60,7 +62,7 @@ func Start(config Config) (*Server, error) {
 	s := &Server{config: config, listeners: make(map[Protocol][]net.Listener), commits: metrics.NewCommits()}
 	maps.Copy(s.listeners, config.Listeners)
 	for _, step := range []func() error{
-		s.config.complete, s.prepareBackends, s.Reload, s.openDirectory, s.listen, s.openBroker, s.prepareLogins, s.serveFrontEnds, s.startShovels, s.serveHTTP,
+		s.config.complete, s.prepareBackends, s.Reload, s.openDirectory, s.listen, s.openBroker, s.prepareLogins, s.serveFrontEnds, s.startRelays, s.serveHTTP,
 	} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, s.Close())
@@ -69,9 +71,11 @@ func Start(config Config) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) startShovels() error {
+func (s *Server) startRelays() error {
 	s.shovels = shovel.Start(s.broker, s.config.Logger)
 	s.onStop(s.shovels.Close)
+	s.links = federation.Start(s.broker, s.config.Logger)
+	s.onStop(s.links.Close)
 	return nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/definitions"
-	"github.com/leveretmq/leveret/internal/shovel"
+	"github.com/leveretmq/leveret/internal/relay"
 )
 
 // parameters returns the vhosts' parameters of the components that keep accepts, and of the route's name if it has one.
@@ -21,13 +21,13 @@ func (s *Server) parameters(r *request, keep func(component string) bool) (all [
 	return all
 }
 
-// shownValue leaves a shovel's passwords in for its owner and for administrators, so that tools such as
+// shownValue leaves the passwords in a parameter for its owner and for administrators, so that tools such as
 // Terraform and Ansible can compare it with what they wrote.
 func (r *request) shownValue(p broker.Parameter) json.RawMessage {
-	if p.Component != shovel.Component || r.administers() || auth.FromOwner(p.Owner).Is(r.who) {
+	if r.administers() || auth.FromOwner(p.Owner).Is(r.who) {
 		return p.Value
 	}
-	return shovel.Redact(p.Value)
+	return definitions.Redact(p.Component, p.Value)
 }
 
 // parameterVersion finds the version of the route's parameter, which is global if the route has no vhost.
@@ -98,6 +98,14 @@ func (s *Server) deleteFrom(r *request, component string) error {
 	return s.administer(r, func(c *broker.Change) (bool, error) {
 		return found(c.DeleteParameter(r.vhost, component, r.names["name"]))
 	})
+}
+
+func (s *Server) setPaused(r *request, component string, paused bool) error {
+	exists, err := relay.SetPaused(s.broker, r.vhost, component, r.names["name"], paused, r.actor())
+	if !exists {
+		return errNotFound
+	}
+	return r.done(err)
 }
 
 func (s *Server) globalParameters(r *request) (all []definitions.Parameter) {

@@ -189,6 +189,14 @@ var routes = []route{
 	on("POST /api/shovels/vhost/{vhost}/{name}/pause", policymaker, (*Server).pauseShovel),
 	on("POST /api/shovels/vhost/{vhost}/{name}/resume", policymaker, (*Server).resumeShovel),
 
+	on("GET /api/federation-links", management, (*Server).listLinks),
+	on("GET /api/federation-links/state/down", management, (*Server).listDownLinks),
+	on("GET /api/federation-links/{vhost}", observer, (*Server).listLinks),
+	on("GET /api/federation-links/{vhost}/state/down", observer, (*Server).listDownLinks),
+	on("DELETE /api/federation-links/vhost/{vhost}/{id}/{node}/restart", policymaker, (*Server).restartLink),
+	on("POST /api/parameters/federation-upstream/{vhost}/{name}/pause", policymaker, (*Server).pauseUpstream),
+	on("POST /api/parameters/federation-upstream/{vhost}/{name}/resume", policymaker, (*Server).resumeUpstream),
+
 	on("GET /api/backup", administrator, (*Server).backup),
 	on("GET /api/definitions", administrator, (*Server).exportDefinitions),
 	on("GET /api/definitions/{vhost}", administrator, (*Server).exportDefinitions),

@@ -15,6 +15,7 @@ import (
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/auth/oauth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/federation"
 	"github.com/leveretmq/leveret/internal/shovel"
 	"github.com/leveretmq/leveret/internal/trust"
 )
@@ -32,6 +33,7 @@ type Options struct {
 	// Commits returns how many group commits there have been, and how long they took together.
 	Commits func() (count uint64, total time.Duration)
 	Shovels *shovel.Supervisor
+	Links   *federation.Supervisor
 	OAuth   *oauth.Provider // nil without one
 	Proxies trust.Proxies
 	// CertificateExpiry returns when the certificate that TLS listeners present runs out. It is nil without TLS.

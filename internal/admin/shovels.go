@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/audit"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
@@ -28,7 +29,7 @@ func (s *Server) listShovels(r *request) error {
 // getShovel adds the shovel's parameter to its status, as RabbitMQ does.
 func (s *Server) getShovel(r *request) error {
 	statuses := s.shovels(r)
-	p, found := shovel.FindParameter(r.vhost, r.names["name"])
+	p, found := relay.FindParameter(r.vhost.Parameters(), shovel.Component, r.names["name"])
 	if len(statuses) == 0 || !found {
 		return errNotFound
 	}
@@ -50,14 +51,6 @@ func (s *Server) restartShovel(r *request) error {
 	return r.done(nil)
 }
 
-func (s *Server) pauseShovel(r *request) error { return s.setShovelPaused(r, true) }
+func (s *Server) pauseShovel(r *request) error { return s.setPaused(r, shovel.Component, true) }
 
-func (s *Server) resumeShovel(r *request) error { return s.setShovelPaused(r, false) }
-
-func (s *Server) setShovelPaused(r *request, paused bool) error {
-	exists, err := shovel.SetPaused(s.broker, r.vhost, r.names["name"], paused, r.actor())
-	if !exists {
-		return errNotFound
-	}
-	return r.done(err)
-}
+func (s *Server) resumeShovel(r *request) error { return s.setPaused(r, shovel.Component, false) }

@@ -93,6 +93,7 @@ func (s *Session) greet(header string) {
 	properties := proto.Table(nil).Append("capabilities", proto.TableValue(supported)).
 		Append("product", proto.String("RabbitMQ")).Append("version", proto.String(RabbitMQVersion)).
 		Append("leveret_version", proto.String(s.options.Version)).Append("platform", proto.String(runtime.Version())).
+		Append("cluster_name", proto.String(s.options.Broker.ClusterName())).
 		Append("information", proto.String("This is Leveret, a broker compatible with RabbitMQ. https://github.com/leveretmq/leveret"))
 	start := proto.ConnectionStart{VersionMinor: 9, ServerProperties: properties, Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US"}
 	if s.options.CertificateUser(s.conn) != "" {

@@ -164,12 +164,12 @@ func (c *Conn) forgetClosedChannel() (closed bool) {
 }
 
 // Consume starts a consumer whose deliveries must be acknowledged, and returns its tag.
-func (c *Conn) Consume(ctx context.Context, queue string, prefetch int, arguments proto.Table) (tag string, err error) {
+func (c *Conn) Consume(ctx context.Context, request *proto.BasicConsume, prefetch int) (tag string, err error) {
 	if err := c.Call(ctx, &proto.BasicQos{PrefetchCount: uint16(prefetch)}, &proto.BasicQosOk{}); err != nil {
 		return "", err
 	}
 	var ok proto.BasicConsumeOk
-	err = c.Call(ctx, &proto.BasicConsume{Queue: queue, Arguments: arguments}, &ok)
+	err = c.Call(ctx, request, &ok)
 	return ok.ConsumerTag, err
 }
 
@@ -198,6 +198,9 @@ func (c *Conn) Publish(batch ...Publication) {
 
 // AckUpTo acknowledges a delivery and all before it.
 func (c *Conn) AckUpTo(tag uint64) { c.Send(&proto.BasicAck{DeliveryTag: tag, Multiple: true}) }
+
+// ClusterName returns what the broker calls itself, if anything.
+func (c *Conn) ClusterName() string { return c.tuning.ClusterName } // tuning is not written after Dial
 
 // Ready gets a token when Poll may have something new.
 func (c *Conn) Ready() <-chan struct{} { return c.wake }

@@ -108,7 +108,7 @@ func TestRefusalClosesTheChannelUntilItIsReopened(t *testing.T) {
 
 func TestCallIsAnsweredBehindDeliveriesThatWereNotPolled(t *testing.T) {
 	c := fill(t, maxBodyBytes, maxBodyBytes, maxBodyBytes, maxBodyBytes)
-	tag, err := c.Consume(t.Context(), "q", 0, nil)
+	tag, err := c.Consume(t.Context(), &proto.BasicConsume{Queue: "q"}, 0)
 	brokertest.Must(t, err)
 	first := await(t, c).Messages[0]
 	brokertest.Must(t, c.Call(t.Context(), &proto.BasicCancel{ConsumerTag: tag}, &proto.BasicCancelOk{}))

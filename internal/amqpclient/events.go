@@ -9,6 +9,9 @@ const (
 	BatchBytes = 1 << 20
 	// overheadBytes stands for the bookkeeping of a message or an answer, so that empty ones are bounded too.
 	overheadBytes = 160
+
+	maxBlockBytes    = 32 << 10
+	maxBlockMessages = 128
 )
 
 var (
@@ -22,19 +25,7 @@ var (
 type Message struct {
 	Tag                                    uint64 // 0 if it was returned
 	Exchange, RoutingKey, Properties, Body []byte
-}
-
-// NewMessage copies its arguments into one allocation, which has room for the body to be appended.
-func NewMessage(tag uint64, exchange, key, properties []byte, bodyBytes int) *Message {
-	room := make([]byte, len(exchange)+len(key)+len(properties)+bodyBytes)
-	keep := func(field []byte) (kept []byte) {
-		n := copy(room, field)
-		kept, room = room[:n:n], room[n:]
-		return kept
-	}
-	m := &Message{Tag: tag, Exchange: keep(exchange), RoutingKey: keep(key), Properties: keep(properties)}
-	m.Body = room[:0]
-	return m
+	Redelivered                            bool
 }
 
 // Size is about how much memory the message takes.
@@ -67,6 +58,30 @@ type Events struct {
 	Err error
 
 	messageBytes, answerBytes int
+	// What is left of the last blocks that NewMessage allocated.
+	spareMessages []Message
+	spareBytes    []byte
+}
+
+// NewMessage copies its arguments, and leaves room for the body to be appended. The messages of a batch share
+// blocks that grow with it, so that a long one takes few allocations and a short one wastes nothing.
+func (e *Events) NewMessage(tag uint64, exchange, key, properties []byte, bodyBytes int) *Message {
+	size := len(exchange) + len(key) + len(properties) + bodyBytes
+	if len(e.spareBytes) < size {
+		e.spareBytes = make([]byte, size*max(1, min(len(e.Messages), maxBlockBytes/size)))
+	}
+	if len(e.spareMessages) == 0 {
+		e.spareMessages = make([]Message, max(1, min(len(e.Messages), maxBlockMessages)))
+	}
+	keep := func(field []byte, size int) (kept []byte) {
+		kept, e.spareBytes = e.spareBytes[:0:size], e.spareBytes[size:]
+		return append(kept, field...)
+	}
+	m := &e.spareMessages[0]
+	e.spareMessages = e.spareMessages[1:]
+	m.Tag, m.Exchange, m.RoutingKey = tag, keep(exchange, len(exchange)), keep(key, len(key))
+	m.Properties, m.Body = keep(properties, len(properties)), keep(nil, bodyBytes)
+	return m
 }
 
 // Full reports whether no more should be gathered before a poll.
@@ -105,7 +120,7 @@ func (e *Events) Take(wantMessages bool) Events {
 	e.Answers, e.answerBytes = nil, 0
 	if wantMessages || len(e.Messages) == 0 {
 		taken.Messages, taken.Err = e.Messages, e.Err
-		e.Messages, e.messageBytes = nil, 0
+		e.Messages, e.messageBytes, e.spareMessages, e.spareBytes = nil, 0, nil, nil
 	}
 	return taken
 }

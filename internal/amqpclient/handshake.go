@@ -11,10 +11,11 @@ import (
 	"github.com/leveretmq/leveret/proto"
 )
 
-// Tuning is what a client and a broker have agreed on.
+// Tuning is what a client and a broker have agreed on, and what the broker has said of itself.
 type Tuning struct {
-	FrameBytes int
-	Heartbeat  time.Duration
+	FrameBytes  int
+	Heartbeat   time.Duration
+	ClusterName string
 }
 
 var capabilities = func() (table proto.Table) {
@@ -26,7 +27,13 @@ var capabilities = func() (table proto.Table) {
 
 // Handshake logs in and opens the channel. The transport has queued proto.Header, and nothing else.
 func Handshake(t Transport, c *Config) (Tuning, error) {
-	tune, err := login(t, c)
+	var start proto.ConnectionStart
+	if err := Await(t, &start); err != nil {
+		return Tuning{}, withoutPassword(err, c.Password)
+	}
+	name, _ := start.ServerProperties.Get("cluster_name")
+	clusterName, _ := name.Text()
+	tune, err := login(t, c, start.Mechanisms)
 	if err != nil {
 		return Tuning{}, withoutPassword(err, c.Password)
 	}
@@ -43,14 +50,10 @@ func Handshake(t Transport, c *Config) (Tuning, error) {
 	if err := Call(t, &proto.ConnectionOpen{VirtualHost: c.VHost}, &proto.ConnectionOpenOk{}); err != nil {
 		return Tuning{}, withoutPassword(err, c.Password)
 	}
-	return Tuning{frameBytes, time.Duration(seconds) * time.Second}, OpenChannel(t)
+	return Tuning{frameBytes, time.Duration(seconds) * time.Second, clusterName}, OpenChannel(t)
 }
 
-func login(t Transport, c *Config) (tune proto.ConnectionTune, err error) {
-	var start proto.ConnectionStart
-	if err := Await(t, &start); err != nil {
-		return tune, err
-	}
+func login(t Transport, c *Config, mechanisms string) (tune proto.ConnectionTune, err error) {
 	properties := proto.Table(nil).Append("product", proto.String(cmp.Or(c.Product, "Leveret"))).Append("capabilities", proto.TableValue(capabilities))
 	if c.Name != "" {
 		properties = properties.Append("connection_name", proto.String(c.Name))
@@ -59,7 +62,7 @@ func login(t Transport, c *Config) (tune proto.ConnectionTune, err error) {
 	if c.External {
 		request.Mechanism, request.Response = "EXTERNAL", ""
 	}
-	if !slices.Contains(strings.Fields(start.Mechanisms), request.Mechanism) {
+	if !slices.Contains(strings.Fields(mechanisms), request.Mechanism) {
 		return tune, fmt.Errorf("the broker does not offer the %s login", request.Mechanism)
 	}
 	err = Call(t, request, &tune)

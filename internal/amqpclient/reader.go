@@ -25,6 +25,7 @@ type reader struct {
 	args          []byte // a copy of the method's arguments, which exchange and key alias
 	tag           uint64
 	exchange, key []byte
+	redelivered   bool
 	expectsHeader bool
 	partial       *Message
 	skipping      bool // the message is dropped, since the channel has failed
@@ -144,15 +145,15 @@ func (r *reader) startMessage(id proto.MethodID, args []byte) (err error) {
 	case proto.IDBasicDeliver:
 		var m proto.BasicDeliver
 		err = m.Parse(r.args)
-		r.tag, r.exchange, r.key = m.DeliveryTag, m.Exchange, m.RoutingKey
+		r.tag, r.exchange, r.key, r.redelivered = m.DeliveryTag, m.Exchange, m.RoutingKey, m.Redelivered
 	case proto.IDBasicGetOk:
 		var m proto.BasicGetOk
 		err = m.Parse(r.args)
-		r.tag, r.exchange, r.key = m.DeliveryTag, m.Exchange, m.RoutingKey
+		r.tag, r.exchange, r.key, r.redelivered = m.DeliveryTag, m.Exchange, m.RoutingKey, m.Redelivered
 	default:
 		var m proto.BasicReturn
 		err = m.Parse(r.args)
-		r.tag, r.exchange, r.key = 0, m.Exchange, m.RoutingKey
+		r.tag, r.exchange, r.key, r.redelivered = 0, m.Exchange, m.RoutingKey, false
 	}
 	if err != nil {
 		return ErrNotAMQP
@@ -177,7 +178,8 @@ func (r *reader) content(f proto.Frame) error {
 			r.skipping = true
 			return r.finishMessage(nil)
 		}
-		r.partial = NewMessage(r.tag, r.exchange, r.key, properties, int(bodyBytes))
+		r.partial = r.events.NewMessage(r.tag, r.exchange, r.key, properties, int(bodyBytes))
+		r.partial.Redelivered = r.redelivered
 	case f.Type == proto.FrameBody && r.partial != nil && len(r.partial.Body)+len(f.Payload) <= cap(r.partial.Body):
 		r.partial.Body = append(r.partial.Body, f.Payload...)
 	default:

@@ -27,7 +27,9 @@ type URI struct {
 	// Address is host:port, or empty if the URI has no host.
 	Address string
 	VHost   string
-	Secure  bool
+	// HasVHost is false if the URI names none, and VHost is then "/".
+	HasVHost bool
+	Secure   bool
 
 	HasLogin       bool
 	User, Password string
@@ -64,6 +66,7 @@ func ParseURI(text string, set func(u *URI, name, value string) error) (*URI, er
 	u := &URI{
 		Shown:    parts.Scheme + "://" + parts.Host + parts.EscapedPath(),
 		VHost:    cmp.Or(strings.TrimPrefix(parts.Path, "/"), "/"),
+		HasVHost: len(parts.Path) > 1,
 		Secure:   parts.Scheme == "amqps",
 		HasLogin: parts.User != nil,
 		User:     parts.User.Username(),

@@ -103,6 +103,7 @@ var (
 	OperatorPolicyCleared = &Kind{Key: "operator.policy.cleared", Class: Change}
 	ParameterSet          = &Kind{Key: "parameter.set", Class: Change}
 	ParameterCleared      = &Kind{Key: "parameter.cleared", Class: Change}
+	LinkRestarted         = &Kind{Key: "federation.link.restarted", Class: Change}
 	ShovelRestarted       = &Kind{Key: "shovel.restarted", Class: Change}
 
 	DefinitionsExported = &Kind{Key: "definitions.exported", Class: Change}

@@ -148,7 +148,10 @@ func (c *Change) Bind(v *VHost, spec BindingSpec) error {
 	b.attach()
 	c.undo = append(c.undo, b.detach)
 	c.show(&v.topology, func() { b.source.matcher.bind(b) })
-	c.then(func() { c.noteBinding(audit.BindingCreated, b) })
+	c.then(func() {
+		c.noteBinding(audit.BindingCreated, b)
+		b.source.watchers.wake()
+	})
 	if b.durable() {
 		c.save(&b.ref, newRecord().withText("vhost", v.name).withText("source", spec.Source).
 			withText("destination", spec.Destination).withFlag("to_exchange", spec.ToExchange).
@@ -185,7 +188,10 @@ func (c *Change) removeBinding(b *Binding, event *audit.Kind) {
 	b.detach()
 	c.undo = append(c.undo, b.attach)
 	c.show(&b.source.vhost.topology, func() { b.source.matcher.unbind(b) })
-	c.then(func() { c.noteBinding(event, b) })
+	c.then(func() {
+		c.noteBinding(event, b)
+		b.source.watchers.wake()
+	})
 	c.forget(&b.ref)
 	if s, _ := b.subscription(); s.Group != "" {
 		c.deleteIfDisbanded(b.source.vhost.queues.draft[s.GroupQueue()])

@@ -73,7 +73,7 @@ type Broker struct {
 	usage     map[string]*userUsage // by user, while they have clients
 	noClients chan struct{}         // set by Shutdown, and closed when the last client leaves
 
-	parameterChanges chan struct{}
+	parameterWatchers watchers
 
 	trail          *audit.Trail
 	events, traces *feed
@@ -111,8 +111,6 @@ func newBroker(options Options) *Broker {
 		workSlots: make(chan struct{}, workSlots),
 		clients:   make(map[*Client]struct{}),
 		usage:     make(map[string]*userUsage),
-
-		parameterChanges: make(chan struct{}, 1),
 	}
 	b.options.Store.OnDiskLow = func(low bool, freeBytes, reserveBytes int64) {
 		kind := audit.DiskBack

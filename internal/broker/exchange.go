@@ -35,6 +35,8 @@ type Exchange struct {
 	matcher  matcher
 	settings policy.ExchangeSettings
 
+	watchers watchers // of its bindings
+
 	publishedIn, publishedOut atomic.Uint64
 	wasBound                  atomic.Bool // until then the broker need make no message of its own for it
 }
@@ -116,7 +118,7 @@ func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err
 		return false, x.checkSame(spec)
 	}
 	_, _, err = namedExchange(spec.Arguments, policy.AlternateExchange, r)
-	if err = cmp.Or(checkUnreserved(r), v.checkNew(r), err, checkDelayedType(spec), checkHashArguments(spec)); err != nil {
+	if err = cmp.Or(checkUnreserved(r), v.checkNew(r), err, checkDelayedType(spec), checkHashArguments(spec), checkGateArguments(spec)); err != nil {
 		return false, err
 	}
 	x := newExchange(v, spec)
@@ -124,7 +126,10 @@ func (c *Change) DeclareExchange(v *VHost, spec ExchangeSpec) (created bool, err
 		return false, x.settings.Undecided
 	}
 	v.exchanges.put(c, x.name, x)
-	c.then(func() { c.noteNewExchange(x) })
+	c.then(func() {
+		c.noteNewExchange(x)
+		c.broker.noteFederated(x.settings.Policy)
+	})
 	if spec.Type == delayedType {
 		x.holdIn(c.broker.store.NewQueue(x.durable))
 		c.undo = append(c.undo, func() { c.broker.store.Drop(x.held.stored) })
@@ -140,7 +145,10 @@ func (c *Change) deleteExchange(x *Exchange, cause string) {
 		return
 	}
 	x.vhost.exchanges.remove(c, x.name)
-	c.then(func() { c.noteDeletedExchange(x, cause) })
+	c.then(func() {
+		c.noteDeletedExchange(x, cause)
+		c.broker.noteFederated(x.settings.Policy)
+	})
 	c.forget(&x.ref)
 	c.unbindOutgoing(x)
 	c.unbindIncoming(&x.endpoint)

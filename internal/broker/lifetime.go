@@ -97,6 +97,7 @@ func (c *Change) DeclareQueue(v *VHost, spec QueueSpec) (q *Queue, created bool,
 		q.lockAndAdvance(c.batch)
 		q.owner.own(q, true)
 		c.noteNewQueue(q)
+		c.broker.noteFederated(q.Policy())
 		c.batch.counters[QueuesCreated]++
 	})
 	v.queues.put(c, q.name, q)
@@ -252,6 +253,7 @@ func (c *Change) undefineQueue(q *Queue) {
 		c.then(func() {
 			c.batch.counters[QueuesDeleted]++
 			c.noteDeletedQueue(q)
+			c.broker.noteFederated(q.Policy())
 		})
 	case v.replyQueues.draft[q.name]:
 		v.replyQueues.remove(c, q.name)

@@ -27,6 +27,7 @@ var exchangeTypes = map[string]func(*Exchange) matcher{
 	"fanout":         func(*Exchange) matcher { return new(fanoutMatcher) },
 	"topic":          newTopicMatcher,
 	"headers":        func(*Exchange) matcher { return new(headersMatcher) },
+	GateType:         newGateMatcher,
 	hashType:         newHashMatcher,
 	"x-local-random": func(*Exchange) matcher { return new(randomMatcher) },
 }

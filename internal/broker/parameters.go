@@ -120,7 +120,7 @@ func (c *Change) parameterChanged(v *VHost, component string) {
 	if v == nil {
 		return
 	}
-	c.then(c.broker.parametersChanged)
+	c.then(c.broker.parameterWatchers.wake)
 	if component == ComponentPolicy || component == ComponentOperatorPolicy || component == ComponentLimits {
 		c.reconfigure(v)
 	}
@@ -134,16 +134,9 @@ func (c *Change) reconfigure(v *VHost) {
 	}
 }
 
-// ParametersChanged returns a channel that gets a token after any vhost's parameters change.
-// It is for one receiver.
-func (b *Broker) ParametersChanged() <-chan struct{} { return b.parameterChanges }
-
-func (b *Broker) parametersChanged() {
-	select {
-	case b.parameterChanges <- struct{}{}:
-	default:
-	}
-}
+// WatchParameters has w woken after any vhost's parameters change, and after a queue or exchange that a policy
+// federates is made or deleted, until stop is called.
+func (b *Broker) WatchParameters(w Waker) (stop func()) { return b.parameterWatchers.add(w) }
 
 func (b *Broker) loadParameter(r record, ref store.Ref) error {
 	var v *VHost

@@ -54,6 +54,7 @@ type Queue struct {
 	quotaBytes int64
 	timed      *timedState // nil until a message has a time to live, or a backoff
 	outbox     *outbox     // nil until a message is forwarded
+	demand     *demand     // nil until it is federated
 	jobAt      int64       // when its job is due, or 0
 	activity   activity
 	counters   Counters

@@ -54,6 +54,7 @@ func (v *VHost) applyRules() {
 	})
 	// Only now, because what a queue drops may go to another.
 	v.eachQueue(v.withHiddenQueues(queues), func(b *batch, q *Queue) { q.lockAndAdvance(b) })
+	v.broker.parameterWatchers.wake()
 	if undecided != nil {
 		const askAgainMillis = 10_000
 		v.broker.logger.Warn("policies are applied cautiously for now", "vhost", v.name, "error", undecided)

@@ -139,7 +139,7 @@ func (c *Change) DeleteVHost(v *VHost) error {
 	set(c, &v.deleted, true)
 	c.then(func() { c.noteDeletedVHost(v) })
 	c.reviews = true
-	c.then(c.broker.parametersChanged)
+	c.then(c.broker.parameterWatchers.wake)
 	return nil
 }
 

@@ -33,6 +33,9 @@ func (workQueue) advance(b *batch, q *Queue, s *settings) {
 	_, _, ready := q.stored.Peek()
 	q.awaited = !ready && !q.rotation.empty()
 	q.activity.observe(b.now, !ready && len(q.consumers) > 0)
+	if q.demand != nil {
+		q.reviewDemand()
+	}
 }
 
 func (q *Queue) dispatch(b *batch, s *settings) {

@@ -43,6 +43,7 @@ type commands struct {
 	Messages   messageCommands    `embed:"" group:"Messages"`
 	Clients    connectionCommands `embed:"" group:"Connections"`
 	Shovels    shovelCommands     `embed:"" group:"Shovels"`
+	Federation federationCommands `embed:"" group:"Federation"`
 	Moving     definitionCommands `embed:"" group:"Definitions and migration"`
 
 	Backup             backupCommand                `cmd:"" help:"Save a copy of the running broker, with its messages, for leveret restore."`

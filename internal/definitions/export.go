@@ -19,7 +19,7 @@ func newExport(version string) *Definitions {
 	}
 }
 
-// Export describes a whole broker, with its password hashes and the passwords of its shovels.
+// Export describes a whole broker, with its password hashes and the passwords of its shovels and upstreams.
 func Export(b *broker.Broker, version string) (*Definitions, error) {
 	d := newExport(version)
 	d.Users, d.VHosts, d.Permissions = []User{}, []VHost{}, []Permission{}

@@ -9,11 +9,12 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/refusal"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
 // Apply adds the definitions to a change. Given a vhost, it puts everything in that one, and leaves
-// out what belongs to the whole broker. Shovels act with the permissions of owner. An error names
+// out what belongs to the whole broker. Shovels and upstreams act with the permissions of owner. An error names
 // its entry, and the change must then be given up.
 func (d *Definitions) Apply(c *broker.Change, vhost, owner string) (*Report, error) {
 	im := &importer{change: c, vhost: vhost, owner: owner, fromRabbitMQ: d.fromRabbitMQ, Report: Report{Counts{}, []string{}}}
@@ -136,13 +137,11 @@ func (im *importer) parameter(p Parameter) error {
 		return err
 	}
 	if p.Component == shovel.Component && SpeaksAMQP10(p.Value) {
-		return im.skip("left out, because Leveret does not speak AMQP 1.0")
+		return im.skip("left out, because Leveret's shovels do not speak AMQP 1.0")
 	}
-	if p.Component == shovel.Component {
-		err := shovel.Validate(broker.Parameter{Value: p.Value, Owner: im.owner})
-		if err != nil && (im.fromRabbitMQ || errors.Is(err, shovel.ErrNoLogin)) {
-			return im.skip("left out: " + err.Error())
-		}
+	err = Validate(broker.Parameter{Component: p.Component, Name: p.Name, Value: p.Value, Owner: im.owner})
+	if err != nil && (im.fromRabbitMQ || errors.Is(err, relay.ErrNoLogin)) {
+		return im.skip("left out: " + err.Error())
 	}
 	switch _, err = p.Put(im.change, im.owner); {
 	case errors.Is(err, errUnknownComponent) && p.Component != "":

@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/federation"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
@@ -39,7 +41,7 @@ func (p *Parameter) PutGlobal(c *broker.Change) (created bool, err error) {
 	return c.PutParameter(nil, broker.Parameter{Name: p.Name, Value: p.Value})
 }
 
-// Put sets a vhost's parameter. A shovel acts with the permissions of owner.
+// Put sets a vhost's parameter. A shovel or a federation link acts with the permissions of owner.
 func (p *Parameter) Put(c *broker.Change, owner string) (created bool, err error) {
 	v, err := findVHost(c, p.VHost)
 	if err := cmp.Or(err, p.check()); err != nil {
@@ -48,11 +50,11 @@ func (p *Parameter) Put(c *broker.Change, owner string) (created bool, err error
 	parameter := broker.Parameter{Component: p.Component, Name: p.Name, Value: p.Value, Owner: owner}
 	switch p.Component {
 	case broker.ComponentPolicy, broker.ComponentOperatorPolicy:
-		policy, err := PolicyOf(p.VHost, parameter)
+		parsed, err := PolicyOf(p.VHost, parameter)
 		if err != nil {
 			return false, err
 		}
-		return policy.Put(c, p.Component)
+		return parsed.Put(c, p.Component)
 	case broker.ComponentLimits:
 		if p.Name != limitsParameter {
 			return false, fmt.Errorf("the one parameter of %s is named '%s'", p.Component, limitsParameter)
@@ -61,8 +63,8 @@ func (p *Parameter) Put(c *broker.Change, owner string) (created bool, err error
 		if err = Decode(p.Value, &limits); err == nil {
 			parameter.Value, err = json.Marshal(limits)
 		}
-	case shovel.Component:
-		err = shovel.Validate(parameter)
+	case shovel.Component, federation.UpstreamComponent, federation.SetComponent:
+		err = Validate(parameter)
 	default:
 		err = fmt.Errorf("%w: '%s'", errUnknownComponent, p.Component)
 	}
@@ -70,6 +72,33 @@ func (p *Parameter) Put(c *broker.Change, owner string) (created bool, err error
 		return false, err
 	}
 	return c.PutParameter(v, parameter)
+}
+
+// Connects reports whether a component's parameters have URIs, and can be paused.
+func Connects(component string) bool {
+	return component == shovel.Component || component == federation.UpstreamComponent
+}
+
+// Redact returns a parameter's value without its passwords.
+func Redact(component string, value json.RawMessage) json.RawMessage {
+	switch component {
+	case shovel.Component:
+		return shovel.Redact(value)
+	case federation.UpstreamComponent:
+		return federation.Redact(value)
+	}
+	return value
+}
+
+// Validate says why a shovel, an upstream or a set of upstreams would be refused. It passes any other parameter.
+func Validate(p broker.Parameter) error {
+	switch p.Component {
+	case shovel.Component:
+		return shovel.Validate(p)
+	case federation.UpstreamComponent, federation.SetComponent:
+		return federation.Validate(p)
+	}
+	return nil
 }
 
 // Policy is a policy or an operator policy.
@@ -107,7 +136,8 @@ func (p *Policy) parameter(component string) (*Parameter, error) {
 func (p *Policy) Put(c *broker.Change, component string) (created bool, err error) {
 	v, missing := findVHost(c, p.VHost)
 	parameter, err := p.parameter(component)
-	if err := cmp.Or(missing, err); err != nil {
+	_, federationErr := policy.ParseFederation(p.Definition)
+	if err := cmp.Or(missing, err, federationErr); err != nil {
 		return false, err
 	}
 	return c.PutParameter(v, broker.Parameter{Component: component, Name: p.Name, Value: parameter.Value})

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/federation"
 )
 
 // maxScrapes bounds the memory of the scrapes in progress on each path. Further ones get 503.
@@ -30,6 +31,7 @@ const maxScrapes = 4
 type Options struct {
 	Broker           *broker.Broker
 	Commits          *Commits
+	Links            func() []federation.Status
 	Logger           *slog.Logger
 	Version          string
 	MemoryLimitBytes int64
@@ -95,6 +97,7 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 		s.collectClients()
 		s.collectLimits()
 		s.collectRetained()
+		s.collectLinks()
 	}
 }
 

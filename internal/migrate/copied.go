@@ -5,7 +5,7 @@ import (
 	"encoding/hex"
 	"maps"
 
-	"github.com/leveretmq/leveret/internal/shovel"
+	"github.com/leveretmq/leveret/internal/definitions"
 )
 
 // copiedParameter is the destination's global parameter that says what earlier runs have copied.
@@ -27,10 +27,10 @@ func identify(section string, entry object) string {
 	return digest(encode(parts), 8)
 }
 
-// fingerprint is short and leaves out shovels' passwords, so that no guess at a password can be checked against it.
+// fingerprint is short and leaves out the passwords in URIs, so that no guess at a password can be checked against it.
 func (p *Plan) fingerprint(entry object) string {
-	if entry["component"] == shovel.Component {
-		return digest(encode([]any{p.source.overview.ClusterName, shovel.Redact(encode(entry["value"]))}), 4)
+	if component := text(entry, "component"); definitions.Connects(component) {
+		return digest(encode([]any{p.source.overview.ClusterName, definitions.Redact(component, encode(entry["value"]))}), 4)
 	}
 	return digest(encode(entry), 4)
 }
@@ -47,6 +47,7 @@ func (p *Plan) skipCopied() copied {
 	if saved := p.destination.definitions.index("global_parameters")[name{name: copiedParameter}]; saved != nil {
 		_ = decode(saved["value"], &record) // what cannot be read is copied again
 	}
+	p.keepOwnUpstreams(record)
 	vhosts := p.destination.definitions.index("vhosts")
 	skipped := export{}
 	for _, section := range replaceable {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/leveretmq/leveret/internal/definitions"
 )
@@ -34,6 +35,20 @@ func (e export) remove(section string, matches func(object) bool) (removed []obj
 		}
 	}
 	e[section] = kept
+	return removed
+}
+
+// removeBound is remove for queues or exchanges, and takes out their bindings too.
+func (e export) removeBound(section string, matches func(object) bool) []object {
+	removed, kind := e.remove(section, matches), strings.TrimSuffix(section, "s")
+	gone := make(map[name]bool)
+	for _, entry := range removed {
+		gone[nameOf(entry)] = true
+	}
+	e.remove("bindings", func(binding object) bool {
+		isGone := func(field string) bool { return gone[name{text(binding, "vhost"), text(binding, field)}] }
+		return kind == "exchange" && isGone("source") || binding["destination_type"] == kind && isGone("destination")
+	})
 	return removed
 }
 

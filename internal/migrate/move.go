@@ -111,7 +111,7 @@ func (m *move) drain(count int) error {
 // consume forwards batches until finished says that one is the last; after a lull it is asked about an empty one.
 // It then cancels and forwards what has been sent already, so that nothing is requeued.
 func (m *move) consume(arguments proto.Table, finished func(batch []*amqpclient.Message) (bool, error)) error {
-	tag, err := m.from.Consume(m.ctx, m.Name, m.window(), arguments)
+	tag, err := m.from.Consume(m.ctx, &proto.BasicConsume{Queue: m.Name, Arguments: arguments}, m.window())
 	if err != nil {
 		return m.source.blame(err)
 	}

@@ -105,7 +105,7 @@ func Survey(ctx context.Context, options Options) (*Plan, error) {
 func (p *Plan) planCopying(ctx context.Context) {
 	p.reviewDefinitions()
 	copied := p.skipCopied()
-	p.pauseShovels()
+	p.pauseRelays()
 	from := p.source.overview
 	p.step("Copy %s from %s %s at %s to %s, replacing users, permissions, policies and parameters of the same name.",
 		p.definitions.counts(), from.ProductName, from.ProductVersion, p.source.api.Place, p.destination.api.Place)

@@ -1,8 +1,6 @@
 package migrate
 
 import (
-	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
@@ -10,7 +8,8 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/definitions"
+	"github.com/leveretmq/leveret/internal/federation"
+	"github.com/leveretmq/leveret/internal/field"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
@@ -19,9 +18,11 @@ const hashExchange = "x-consistent-hash"
 // reviewDefinitions takes out what would fail the import, and says what will work otherwise than at the source.
 func (p *Plan) reviewDefinitions() {
 	p.dropTemporaries()
+	p.dropLinkParts()
 	p.dropUnknownExchanges()
 	p.dropUnreadablePermissions()
 	p.dropUnknownParameters()
+	p.dropRefusedRelays()
 	p.stateQueueTypes()
 	for _, exchange := range p.definitions.entries("exchanges") {
 		arguments, _ := exchange["arguments"].(object)
@@ -45,46 +46,12 @@ func (p *Plan) stateQueueTypes() {
 }
 
 func (p *Plan) dropUnknownParameters() {
-	known := []string{broker.ComponentPolicy, broker.ComponentOperatorPolicy, broker.ComponentLimits, shovel.Component}
+	known := []string{
+		broker.ComponentPolicy, broker.ComponentOperatorPolicy, broker.ComponentLimits, shovel.Component, federation.UpstreamComponent, federation.SetComponent,
+	}
 	for _, entry := range p.definitions.remove("parameters", func(entry object) bool { return !slices.Contains(known, text(entry, "component")) }) {
 		p.leave("Parameter %s: Leveret has no %s.", nameOf(entry), entry["component"])
 	}
-	for _, entry := range p.definitions.remove("parameters", func(entry object) bool { return p.shovelProblem(entry) != nil }) {
-		p.leave("Shovel %s: %v.", nameOf(entry), p.shovelProblem(entry))
-	}
-}
-
-// pauseShovels keeps the copies from taking messages that the source's own shovels and consumers still serve.
-func (p *Plan) pauseShovels() {
-	for _, entry := range p.definitions.entries("parameters") {
-		if entry["component"] == shovel.Component {
-			keys, _ := shovelKeys(entry) // those that cannot be read were dropped
-			keys[shovel.PausedKey] = encode(true)
-			entry["value"] = keys
-			p.caution("Shovel %s is copied paused. Delete it at the source, then start it with resume_shovel.", nameOf(entry))
-		}
-	}
-}
-
-// shovelKeys also reads the list of pairs that old versions of RabbitMQ export.
-func shovelKeys(entry object) (keys definitions.Object[json.RawMessage], err error) {
-	err = decode(entry["value"], &keys)
-	return keys, err
-}
-
-// shovelProblem says why the destination would refuse a parameter, if it is a shovel.
-func (p *Plan) shovelProblem(entry object) error {
-	if entry["component"] != shovel.Component {
-		return nil
-	}
-	keys, err := shovelKeys(entry)
-	if err != nil {
-		return err
-	}
-	if definitions.SpeaksAMQP10(encode(keys)) {
-		return errors.New("it needs AMQP 1.0, which Leveret does not speak")
-	}
-	return shovel.Validate(broker.Parameter{Value: encode(keys), Owner: p.destination.api.User})
 }
 
 // dropTemporaries keeps what a migration left at the source from being copied.
@@ -98,16 +65,9 @@ func (p *Plan) dropTemporaries() {
 }
 
 func (p *Plan) dropUnknownExchanges() {
-	dropped := make(map[name]bool)
-	for _, exchange := range p.definitions.remove("exchanges", func(entry object) bool { return !p.destination.hasExchangeType(text(entry, "type")) }) {
-		dropped[nameOf(exchange)] = true
+	for _, exchange := range p.definitions.removeBound("exchanges", func(entry object) bool { return !p.destination.hasExchangeType(text(entry, "type")) }) {
 		p.leave("Exchange %s and its bindings: Leveret has no type %s.", nameOf(exchange), exchange["type"])
 	}
-	p.definitions.remove("bindings", func(entry object) bool {
-		vhost := text(entry, "vhost")
-		return dropped[name{vhost, text(entry, "source")}] ||
-			(entry["destination_type"] == "exchange" && dropped[name{vhost, text(entry, "destination")}])
-	})
 }
 
 // dropUnreadablePermissions leaves out the permissions whose patterns Leveret cannot read, which shuts the user out.
@@ -158,6 +118,8 @@ func (p *Plan) reviewQueues() error {
 		p.dropQueues(func(q queue) bool { return q.Exclusive }))
 	p.leaveAll("Queues that the source named cannot be declared elsewhere, and keep their messages",
 		p.dropQueues(func(q queue) bool { return strings.HasPrefix(q.Name, "amq.") }))
+	p.leaveAll("Queues that hold messages for another broker's federation link stay with that link",
+		p.dropQueues(func(q queue) bool { return field.Text(q.arguments(), federation.PurposeArgument) != "" }))
 	if err := p.chooseQueues(); err != nil {
 		return err
 	}

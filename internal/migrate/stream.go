@@ -94,7 +94,7 @@ func (m *move) resume(mark bookmark, end int64) (start int64, err error) {
 // peek lends read a consumer of the stream.
 func (m *move) peek(offset proto.Value, prefetch int, read func(*amqpclient.Conn) error) error {
 	return m.source.use(m.ctx, m.VHost, func(conn *amqpclient.Conn) error {
-		if _, err := conn.Consume(m.ctx, m.Name, prefetch, startingAt(offset)); err != nil {
+		if _, err := conn.Consume(m.ctx, &proto.BasicConsume{Queue: m.Name, Arguments: startingAt(offset)}, prefetch); err != nil {
 			return m.source.blame(err)
 		}
 		return read(conn)

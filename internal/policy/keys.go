@@ -33,10 +33,10 @@ func argumentFor(key string) string {
 	return "x-" + keyFor(key)
 }
 
-// clusterPolicyKeys are about replicas, other brokers or plugins. They are accepted because exports hold them.
+// clusterPolicyKeys are about replicas or plugins. They are accepted because exports hold them.
 var clusterPolicyKeys = []string{
 	"ha-mode", "ha-params", "ha-sync-mode", "ha-sync-batch-size", "ha-promote-on-shutdown", "ha-promote-on-failure",
-	"federation-upstream", "federation-upstream-set", "federation-upstream-pattern", "shards-per-node", "routing-key",
+	"shards-per-node", "routing-key",
 	"target-group-size", "queue-master-locator", "consumer-disconnected-timeout", "x-cache-persistence",
 }
 

@@ -22,6 +22,8 @@ type Policy struct {
 	Priority   int64                      `json:"priority"`
 	Definition map[string]json.RawMessage `json:"definition"`
 
+	Federation Federation `json:"-"`
+
 	pattern   *pattern.Pattern
 	arguments proto.Table // the definition, under the names of the arguments that it stands for
 }
@@ -49,6 +51,8 @@ func Parse(name string, value json.RawMessage, operator bool) (*Policy, error) {
 			return nil, err
 		}
 	}
+	// A stored policy must load though these keys are wrong, and then federates nothing. Whoever sets one checks them.
+	p.Federation, _ = ParseFederation(p.Definition)
 	return p, nil
 }
 
@@ -56,12 +60,12 @@ func (p *Policy) addArgument(key string) error {
 	if p.Operator && !slices.Contains(operatorPolicyKeys, key) {
 		return fmt.Errorf("'%s' is not a recognised operator policy setting%s", key, suggestion(key, operatorPolicyKeys))
 	}
-	if slices.Contains(clusterPolicyKeys, key) {
+	if slices.Contains(clusterPolicyKeys, key) || slices.Contains(federationKeys, key) {
 		return nil
 	}
 	takes, known := policyKeys[key]
 	if !known {
-		return fmt.Errorf("'%s' is not a recognised policy setting%s", key, suggestion(key, slices.Sorted(maps.Keys(policyKeys))))
+		return fmt.Errorf("'%s' is not a recognised policy setting%s", key, suggestion(key, append(slices.Sorted(maps.Keys(policyKeys)), federationKeys...)))
 	}
 	value := scalarValue(p.Definition[key])
 	if takes.check(value) != "" {

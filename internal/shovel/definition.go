@@ -5,34 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/proto"
 )
 
-const (
-	maxDefinitionBytes = 64 << 10
-	defaultPrefetch    = 1000
-
-	defaultReconnectSeconds = 1
-	minReconnectSeconds     = 0.1
-	maxReconnectSeconds     = 24 * 60 * 60
-)
-
-// What deleteAfter may be besides a count.
-const (
-	unlimited   = -1
-	queueLength = -2
-)
+// queueLength is what deleteAfter may be besides a count and relay.Unlimited.
+const queueLength = -2
 
 // definition is a shovel's parameter, checked.
 type definition struct {
 	source, destination side
-	paused              bool
+	// publishTo replaces a message's own exchange and key, where it is not nil.
+	publishTo struct{ exchange, key []byte }
+	paused    bool
 
-	prefetch          int
+	prefetch          relay.Prefetch
 	consumerArguments proto.Table
 	deleteAfter       int64
 	reconnectDelay    time.Duration // 0 means never
@@ -45,16 +35,19 @@ type definition struct {
 // side is what the keys with one prefix, src or dest, say.
 type side struct {
 	protocol       string
-	addresses      []*address
+	addresses      relay.Addresses
 	queue          string
 	queueArguments proto.Table
 	predeclared    bool
 	exchange, key  []byte // nil unless given
 }
 
-func (s *side) sharesAddress(other *side) bool {
-	return slices.ContainsFunc(s.addresses, func(a *address) bool { return slices.ContainsFunc(other.addresses, a.sameAs) })
+func (s *side) queueSpec(name string) broker.QueueSpec {
+	return broker.QueueSpec{Name: name, Durable: true, Arguments: s.queueArguments}
 }
+
+// Redact returns a shovel's parameter without its passwords.
+func Redact(value json.RawMessage) json.RawMessage { return relay.Redact(value, "src-uri", "dest-uri") }
 
 // Validate says what is wrong with a shovel's parameter. What a URI may hold depends on the parameter's Owner.
 func Validate(p broker.Parameter) error {
@@ -63,121 +56,96 @@ func Validate(p broker.Parameter) error {
 }
 
 func parseDefinition(p broker.Parameter) (*definition, error) {
-	if len(p.Value) > maxDefinitionBytes {
-		return nil, fmt.Errorf("invalid shovel: its definition is longer than %d bytes", maxDefinitionBytes)
-	}
-	f := readFields(p.Value)
-	f.rename("prefetch-count", "src-prefetch-count")
-	f.rename("delete-after", "src-delete-after")
-	f.rename("publish-properties", "dest-publish-properties")
-	f.rename("add-forward-headers", "dest-add-forward-headers")
-	f.rename("add-timestamp-header", "dest-add-timestamp-header")
+	f := relay.ReadFields(p.Value)
+	f.Rename("prefetch-count", "src-prefetch-count")
+	f.Rename("delete-after", "src-delete-after")
+	f.Rename("publish-properties", "dest-publish-properties")
+	f.Rename("add-forward-headers", "dest-add-forward-headers")
+	f.Rename("add-timestamp-header", "dest-add-timestamp-header")
 	d := &definition{
-		source:            f.side("src", p.Owner),
-		destination:       f.side("dest", p.Owner),
-		paused:            f.flag(PausedKey),
-		prefetch:          int(f.number("src-prefetch-count", defaultPrefetch, math.MaxUint16)),
-		consumerArguments: f.table("src-consumer-args"),
-		deleteAfter:       f.deleteAfter("src-delete-after"),
-		reconnectDelay:    f.delay("reconnect-delay"),
-		dropUnroutable:    f.flag("dest-drop-unroutable"),
-		overrides:         f.overrides("dest-publish-properties"),
-		forwardHeaders:    f.flag("dest-add-forward-headers"),
-		timestampHeader:   f.flag("dest-add-timestamp-header"),
+		source:            readSide(f, "src", p.Owner),
+		destination:       readSide(f, "dest", p.Owner),
+		paused:            f.Flag(relay.PausedKey),
+		prefetch:          f.Prefetch("src-prefetch-count"),
+		consumerArguments: f.Table("src-consumer-args"),
+		deleteAfter:       readDeleteAfter(f, "src-delete-after"),
+		reconnectDelay:    f.ReconnectDelay(time.Second),
+		dropUnroutable:    f.Flag("dest-drop-unroutable"),
+		overrides:         readOverrides(f, "dest-publish-properties"),
+		forwardHeaders:    f.Flag("dest-add-forward-headers"),
+		timestampHeader:   f.Flag("dest-add-timestamp-header"),
 	}
-	f.choice("ack-mode", "on-confirm", "on-publish", "no-ack") // on-confirm keeps the promises of all three
+	f.AckMode()
+	d.publishTo.exchange, d.publishTo.key = d.destination.exchange, d.destination.key
+	if d.destination.queue != "" {
+		d.publishTo.exchange, d.publishTo.key = []byte{}, []byte(d.destination.queue)
+	}
 	if d.source.queue == "" && len(d.source.exchange) == 0 {
-		f.fail("src-queue", errors.New("either it or src-exchange is required"))
+		f.Fail("src-queue", errors.New("either it or src-exchange is required"))
 	}
 	if d.dropUnroutable && d.destination.queue != "" {
-		f.fail("dest-drop-unroutable", errors.New("cannot be given with dest-queue"))
+		f.Fail("dest-drop-unroutable", errors.New("cannot be given with dest-queue"))
 	}
-	if d.namesLeadBack() && d.source.sharesAddress(&d.destination) {
-		f.fail("dest-uri", errLoop)
+	if d.namesLeadBack() && d.source.addresses.Overlap(d.destination.addresses) {
+		f.Fail("dest-uri", errLoop)
 	}
-	if err := f.finish(); err != nil {
+	if err := f.Finish(); err != nil {
 		return nil, fmt.Errorf("invalid shovel: %w", err)
 	}
 	return d, nil
 }
 
-func (f *fields) side(prefix, owner string) side {
-	queue := f.name(prefix + "-queue")
+func readSide(f *relay.Fields, prefix, owner string) side {
+	queue := f.Name(prefix + "-queue")
 	s := side{
-		protocol:       f.choice(prefix+"-protocol", "amqp091", "local"),
-		addresses:      f.addresses(prefix+"-uri", owner),
+		protocol:       f.Choice(prefix+"-protocol", "amqp091", "local"),
+		addresses:      f.Addresses(prefix+"-uri", owner, nil),
 		queue:          string(queue),
-		queueArguments: f.table(prefix + "-queue-args"),
-		predeclared:    f.flag(prefix + "-predeclared"),
-		exchange:       f.name(prefix + "-exchange"),
-		key:            f.name(prefix + "-exchange-key"),
+		queueArguments: f.Table(prefix + "-queue-args"),
+		predeclared:    f.Flag(prefix + "-predeclared"),
+		exchange:       f.Name(prefix + "-exchange"),
+		key:            f.Name(prefix + "-exchange-key"),
 	}
 	switch {
 	case queue != nil && len(queue) == 0:
-		f.fail(prefix+"-queue", errors.New("cannot be empty"))
+		f.Fail(prefix+"-queue", errors.New("cannot be empty"))
 	case queue != nil && len(s.exchange)+len(s.key) > 0:
-		f.fail(prefix+"-queue", fmt.Errorf("cannot be given with %[1]s-exchange or %[1]s-exchange-key", prefix))
+		f.Fail(prefix+"-queue", fmt.Errorf("cannot be given with %[1]s-exchange or %[1]s-exchange-key", prefix))
 	case len(s.queueArguments) > 0 && (queue == nil && prefix != "src" || s.predeclared): // a src-exchange has a queue too
-		f.fail(prefix+"-queue-args", fmt.Errorf("needs a %s-queue that is not predeclared", prefix))
+		f.Fail(prefix+"-queue-args", fmt.Errorf("needs a %s-queue that is not predeclared", prefix))
 	}
 	for _, a := range s.addresses {
-		if s.protocol == "local" && !a.local() {
-			f.fail(prefix+"-protocol", errors.New("local needs a URI without a host"))
+		if s.protocol == "local" && !a.Local() {
+			f.Fail(prefix+"-protocol", errors.New("local needs a URI without a host"))
 		}
 	}
 	return s
 }
 
-func (f *fields) addresses(key, owner string) (addresses []*address) {
-	value, uris := f.take(key), []string{""}
-	if json.Unmarshal(value, &uris[0]) != nil && json.Unmarshal(value, &uris) != nil || len(uris) == 0 {
-		f.fail(key, errors.New("a URI or a list of URIs is required"))
-	}
-	for _, uri := range uris {
-		a, err := parseAddress(uri, owner)
-		if err != nil {
-			f.fail(key, err)
-			return nil
-		}
-		addresses = append(addresses, a)
-	}
-	return addresses
-}
-
-func (f *fields) deleteAfter(key string) int64 {
-	var word string
-	if json.Unmarshal(f.values[key], &word) != nil {
-		return f.number(key, unlimited, math.MaxInt64)
-	}
-	if f.choice(key, "never", "queue-length") == "never" {
-		return unlimited
+func readDeleteAfter(f *relay.Fields, key string) int64 {
+	switch {
+	case !f.IsText(key):
+		return f.Number(key, relay.Unlimited, 0, math.MaxInt64)
+	case f.Choice(key, "never", "queue-length") == "never":
+		return relay.Unlimited
 	}
 	return queueLength
 }
 
-func (f *fields) delay(key string) time.Duration {
-	seconds := float64(defaultReconnectSeconds)
-	problem := fmt.Errorf("must be 0, or from %v to %v seconds", minReconnectSeconds, maxReconnectSeconds)
-	if decode(f, key, &seconds, problem); seconds != 0 && seconds < minReconnectSeconds || seconds > maxReconnectSeconds {
-		f.fail(key, problem)
-	}
-	return time.Duration(seconds * float64(time.Second))
-}
-
-// overrides reads properties to set, each as an edit of a message's own.
-func (f *fields) overrides(key string) (edits []func(*proto.PropertyFields)) {
-	value := f.take(key)
+// readOverrides reads properties to set, each as an edit of a message's own.
+func readOverrides(f *relay.Fields, key string) (edits []func(*proto.PropertyFields)) {
+	value := f.Take(key)
 	if value == nil {
 		return nil
 	}
-	given := readFields(value)
+	given := relay.ReadFields(value)
 	text := func(name string, flag proto.PropertyFlag, set func(*proto.PropertyFields, []byte)) {
-		if v := given.name(name); v != nil {
+		if v := given.Name(name); v != nil {
 			edits = append(edits, func(p *proto.PropertyFields) { p.Flags |= flag; set(p, v) })
 		}
 	}
 	number := func(name string, flag proto.PropertyFlag, most int64, set func(*proto.PropertyFields, int64)) {
-		if v := given.number(name, -1, most); v >= 0 {
+		if v := given.Number(name, -1, 0, most); v >= 0 {
 			edits = append(edits, func(p *proto.PropertyFields) { p.Flags |= flag; set(p, v) })
 		}
 	}
@@ -194,6 +162,6 @@ func (f *fields) overrides(key string) (edits []func(*proto.PropertyFields)) {
 	number("delivery_mode", proto.FlagDeliveryMode, 2, func(p *proto.PropertyFields, v int64) { p.DeliveryMode = uint8(v) })
 	number("priority", proto.FlagPriority, math.MaxUint8, func(p *proto.PropertyFields, v int64) { p.Priority = uint8(v) })
 	number("timestamp", proto.FlagTimestamp, math.MaxInt64, func(p *proto.PropertyFields, v int64) { p.Timestamp = uint64(v) })
-	f.fail(key, given.finish())
+	f.Fail(key, given.Finish())
 	return edits
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/amqpclient"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -13,71 +14,40 @@ const (
 	timestampHeader = "x-shovelled-timestamp"
 )
 
-// readdress gives messages the exchange and routing key that they are to be published with.
-func (s *shovel) readdress(messages []*amqpclient.Message) {
-	exchange, key := s.destination.exchange, s.destination.key
-	if s.destination.queue != "" {
-		exchange, key = []byte{}, []byte(s.destination.queue)
+func (s *shovel) Address(_ *amqpclient.Message, p *amqpclient.Publication) (err error) {
+	if s.publishTo.exchange != nil {
+		p.Exchange = s.publishTo.exchange
 	}
-	for _, m := range messages {
-		if exchange != nil {
-			m.Exchange = exchange
-		}
-		if key != nil {
-			m.RoutingKey = key
-		}
+	if s.publishTo.key != nil {
+		p.RoutingKey = s.publishTo.key
 	}
+	p.Mandatory = !s.dropUnroutable
+	if s.leadsBack(p) {
+		return fmt.Errorf("a message for exchange %q with key %q would come back to the source queue, and go round for ever", p.Exchange, p.RoutingKey)
+	}
+	if len(s.overrides) > 0 || s.forwardHeaders || s.timestampHeader {
+		p.Properties, err = relay.EditProperties(p.Properties, s.edit)
+	}
+	return err
 }
 
-// publications says how the destination is to get each message.
-func (s *shovel) publications(messages []*message) ([]amqpclient.Publication, error) {
-	now := time.Now()
-	edited := len(s.overrides) > 0 || s.forwardHeaders || s.timestampHeader
-	batch := make([]amqpclient.Publication, len(messages))
-	for i, m := range messages {
-		p := &batch[i]
-		*p = amqpclient.Publication{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body, Mandatory: !s.dropUnroutable}
-		if edited {
-			var err error
-			if p.Properties, err = s.edit(m.Properties, now); err != nil {
-				return nil, fmt.Errorf("cannot decode a message's properties: %w", err)
-			}
-		}
-	}
-	return batch, nil
-}
-
-func (s *shovel) edit(raw []byte, now time.Time) ([]byte, error) {
-	var properties proto.Properties
-	if err := properties.Parse(raw); err != nil {
-		return nil, err
-	}
-	p := properties.Fields()
+func (s *shovel) edit(p *proto.PropertyFields) {
 	for _, override := range s.overrides {
-		override(&p)
-	}
-	setHeader := func(name string, value proto.Value) {
-		p.Flags |= proto.FlagHeaders
-		p.Headers = p.Headers.With(name, value)
+		override(p)
 	}
 	if s.forwardHeaders {
-		entries := proto.Array(nil).Append(proto.TableValue(s.forwardEntry))
-		if earlier, _ := p.Headers.Get(forwardHeader); earlier.Kind == proto.KindArray {
-			entries = append(entries, earlier.Data...)
-		}
-		setHeader(forwardHeader, proto.ArrayValue(entries))
+		p.Headers = relay.Prepend(p.Headers, forwardHeader, s.forwardEntry)
 	}
 	if s.timestampHeader {
-		setHeader(timestampHeader, proto.Int64(now.Unix()))
+		p.Headers = p.Headers.With(timestampHeader, proto.Int64(time.Now().Unix()))
 	}
-	return p.Append(nil), nil
 }
 
 // describeForwarding returns the shovel's entry for the x-shovelled header.
 func (s *shovel) describeForwarding() (entry proto.Table) {
-	status := s.status.read()
+	status := s.status()
 	for _, field := range [][2]string{
-		{"shovelled-by", s.broker.ClusterName()}, {"shovel-type", status.Type}, {"shovel-name", status.Name}, {"shovel-vhost", status.VHost},
+		{"shovelled-by", s.relay.Broker.ClusterName()}, {"shovel-type", status.Type}, {"shovel-name", status.Name}, {"shovel-vhost", status.VHost},
 		{"src-uri", status.SrcURI}, {"dest-uri", status.DestURI},
 		{"src-queue", status.SrcQueue}, {"src-exchange", status.SrcExchange}, {"src-exchange-key", status.SrcExchangeKey},
 		{"dest-queue", status.DestQueue}, {"dest-exchange", status.DestExchange}, {"dest-exchange-key", status.DestExchangeKey},

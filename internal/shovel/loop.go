@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -31,8 +31,7 @@ const (
 type loopGuard struct {
 	placement placement
 	vhost     string
-	probed    map[[2]*address]placement
-	router    *local // opened when it is first needed
+	probed    map[[2]*relay.Address]placement
 }
 
 // namesLeadBack reports whether the definition is a loop whatever the bindings, if both ends are one vhost.
@@ -48,8 +47,7 @@ func (d *definition) namesLeadBack() bool {
 }
 
 // checkForLoop is called before messages flow between two addresses.
-func (s *shovel) checkForLoop(ctx context.Context, from, to *address) error {
-	s.loops.close()
+func (s *shovel) checkForLoop(ctx context.Context, from, to *relay.Address) error {
 	s.loops.placement, s.loops.vhost = s.place(ctx, from, to), to.VHost
 	d := &s.destination
 	retracesRoute := d.queue == "" && d.exchange == nil && d.key == nil
@@ -57,7 +55,7 @@ func (s *shovel) checkForLoop(ctx context.Context, from, to *address) error {
 	case s.loops.placement == apart:
 	case s.namesLeadBack(), s.loops.placement == togetherElsewhere && retracesRoute:
 		return errLoop
-	case s.routeIsFixed() && s.leadsBack(&amqpclient.Message{Exchange: d.exchange, RoutingKey: d.key}):
+	case s.routeIsFixed() && s.leadsBack(&amqpclient.Publication{Exchange: d.exchange, RoutingKey: d.key}):
 		return errLoop
 	}
 	return nil
@@ -65,7 +63,7 @@ func (s *shovel) checkForLoop(ctx context.Context, from, to *address) error {
 
 // routeIsFixed reports whether every message goes the same way through an exchange of this broker.
 func (s *shovel) routeIsFixed() bool {
-	v := s.broker.VHost(s.loops.vhost)
+	v := s.relay.Broker.VHost(s.loops.vhost)
 	if s.loops.placement != togetherHere || v == nil || len(s.destination.exchange) == 0 {
 		return false
 	}
@@ -77,28 +75,28 @@ func (s *shovel) routeIsFixed() bool {
 	return kind == "fanout" || s.destination.key != nil && (kind == "direct" || kind == "topic")
 }
 
-func (s *shovel) place(ctx context.Context, from, to *address) placement {
+func (s *shovel) place(ctx context.Context, from, to *relay.Address) placement {
 	switch {
 	case from.VHost != to.VHost:
 		return apart
-	case from.local() && to.local():
+	case from.Local() && to.Local():
 		return togetherHere
 	case s.destination.queue != "" && !s.namesLeadBack():
 		return apart // not worth two more connections
 	}
-	pair := [2]*address{from, to}
+	pair := [2]*relay.Address{from, to}
 	if known, found := s.loops.probed[pair]; found {
 		return known
 	}
 	// A remote end goes first: if the other is local, it can be asked without an error in any broker's log.
-	if from.local() {
+	if from.Local() {
 		from, to = to, from
 	}
 	found, err := s.probe(ctx, from, to)
 	if err != nil {
 		found, err = s.probe(ctx, to, from) // the other login may have the permission that this one lacks
 	}
-	if err != nil && from.sameAs(to) {
+	if err != nil && from.SameAs(to) {
 		return togetherElsewhere
 	}
 	if err == nil {
@@ -109,13 +107,13 @@ func (s *shovel) place(ctx context.Context, from, to *address) placement {
 
 // probe declares an exclusive queue at one address, and looks for it at the other. That sees through aliases,
 // proxies and the nodes of a cluster. It has connections of its own, since a refusal closes a channel.
-func (s *shovel) probe(ctx context.Context, one, other *address) (placement, error) {
-	declarer, err := s.open(ctx, one, s.parameter.Owner)
+func (s *shovel) probe(ctx context.Context, one, other *relay.Address) (placement, error) {
+	declarer, err := s.relay.Open(ctx, one)
 	if err != nil {
 		return apart, err
 	}
-	defer declarer.close()
-	name, err := declarer.declareQueue(ctx, "", nil)
+	defer declarer.Close()
+	name, err := declarer.DeclareQueue(ctx, broker.QueueSpec{})
 	if err != nil {
 		return apart, err
 	}
@@ -123,23 +121,23 @@ func (s *shovel) probe(ctx context.Context, one, other *address) (placement, err
 	if s.localQueue(one.VHost, name) != nil {
 		together = togetherHere
 	}
-	finder, err := s.open(ctx, other, s.parameter.Owner)
+	finder, err := s.relay.Open(ctx, other)
 	if err != nil {
 		return apart, err
 	}
-	defer finder.close()
-	_, err = finder.findQueue(ctx, name)
+	defer finder.Close()
+	_, err = finder.FindQueue(ctx, name)
 	switch {
 	case err == nil || amqpclient.HasCode(err, proto.ResourceLocked):
 		return together, nil
-	case isNotFound(err):
+	case relay.IsNotFound(err):
 		return apart, nil
 	}
 	return apart, err
 }
 
 // leadsBack reports whether a message, as it is about to be published, would reach the source's queue.
-func (s *shovel) leadsBack(m *amqpclient.Message) bool {
+func (s *shovel) leadsBack(m *amqpclient.Publication) bool {
 	g, queue := &s.loops, s.sourceQueue()
 	toDefaultExchange := len(m.Exchange) == 0
 	switch {
@@ -159,27 +157,10 @@ func (s *shovel) leadsBack(m *amqpclient.Message) bool {
 		return false
 	}
 	// Whatever keeps the route from being tested will also fail the publish, which says why.
-	if g.router == nil {
-		var err error
-		if g.router, err = connectLocal(s.broker, broker.Identity{User: auth.Operator(), VHost: g.vhost}, s.wake); err != nil {
-			return false
-		}
+	inspector, err := s.relay.Broker.Inspector(auth.Operator(), g.vhost)
+	if err != nil {
+		return false
 	}
-	queues, _ := g.router.route(string(m.Exchange), string(m.RoutingKey), headers)
+	queues, _ := inspector.TestRoute(string(m.Exchange), string(m.RoutingKey), headers)
 	return slices.Contains(queues, queue)
-}
-
-// refuseLoop is the reason to hold a message back, or nil.
-func (s *shovel) refuseLoop(m *amqpclient.Message) error {
-	if s.leadsBack(m) {
-		return fmt.Errorf("a message for exchange %q with key %q would come back to the source queue, and go round for ever", m.Exchange, m.RoutingKey)
-	}
-	return nil
-}
-
-func (g *loopGuard) close() {
-	if g.router != nil {
-		g.router.close()
-		g.router = nil
-	}
 }

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/relay"
 )
 
 // maxNamePrefixBytes is how much of a shovel's name goes into the name of its queue.
@@ -16,8 +19,8 @@ const maxNamePrefixBytes = 200
 // sourceQueue returns the queue that the shovel consumes.
 func (s *shovel) sourceQueue() string { return cmp.Or(s.source.queue, s.saved.Queue) }
 
-func (s *shovel) prepareSource(ctx context.Context, l link) error {
-	if err := s.checkForLoop(ctx, l.address, s.to.address); err != nil {
+func (s *shovel) PrepareSource(ctx context.Context, l relay.Link) error {
+	if err := s.checkForLoop(ctx, l.Address, s.relay.To.Address); err != nil {
 		return err
 	}
 	prepare := s.prepareSourceQueue
@@ -29,54 +32,54 @@ func (s *shovel) prepareSource(ctx context.Context, l link) error {
 		return err
 	}
 	if s.deleteAfter == queueLength {
-		s.remaining = int64(counts.ready)
+		s.relay.Remaining = int64(counts.Ready)
 	}
-	if s.remaining == 0 {
+	if s.relay.Remaining == 0 {
 		return nil
 	}
-	prefetch := s.prefetch
-	if s.remaining > 0 && s.remaining < int64(prefetch) {
-		prefetch = int(s.remaining)
+	prefetch := s.prefetch.At(l.Address)
+	if s.relay.Remaining > 0 && s.relay.Remaining < int64(prefetch) {
+		prefetch = int(s.relay.Remaining)
 	}
 	return s.consume(ctx, l, prefetch)
 }
 
-func (s *shovel) prepareSourceQueue(ctx context.Context, e end) (queueCounts, error) {
-	counts, missing, err := ensureQueue(ctx, e, s.source.queue, s.source.queueArguments, s.source.predeclared)
+func (s *shovel) prepareSourceQueue(ctx context.Context, e relay.End) (relay.QueueCounts, error) {
+	counts, missing, err := relay.EnsureQueue(ctx, e, s.source.queueSpec(s.source.queue), s.source.predeclared)
 	if missing {
 		s.saved.Stream.startOver()
 	}
 	if missing && err == nil {
-		s.logger.Warn("shovel created its source queue, which did not exist", "queue", s.source.queue)
-		s.status.edit(func(status *Status) { status.SrcQueueCreated = true })
+		s.relay.Logger.Warn("shovel created its source queue, which did not exist", "queue", s.source.queue)
+		s.show(func(status *Status) { status.SrcQueueCreated = true })
 	}
 	return counts, err
 }
 
 // prepareExchangeQueue binds a durable queue to src-exchange. It gathers messages while the shovel is away.
-func (s *shovel) prepareExchangeQueue(ctx context.Context, e end) (queueCounts, error) {
+func (s *shovel) prepareExchangeQueue(ctx context.Context, e relay.End) (relay.QueueCounts, error) {
 	if s.saved.Queue == "" {
 		s.saved.Queue = s.nameExchangeQueue()
 	}
 	if err := s.save(); err != nil {
-		return queueCounts{}, err
+		return relay.QueueCounts{}, err
 	}
-	s.status.edit(func(status *Status) { status.SrcExchangeQueue = s.saved.Queue })
-	counts, missing, err := ensureQueue(ctx, e, s.saved.Queue, s.source.queueArguments, false)
+	s.show(func(status *Status) { status.SrcExchangeQueue = s.saved.Queue })
+	counts, missing, err := relay.EnsureQueue(ctx, e, s.source.queueSpec(s.saved.Queue), false)
 	if missing {
 		s.saved.Stream.startOver()
 	}
 	if err != nil {
 		return counts, err
 	}
-	return counts, e.bind(ctx, s.saved.Queue, string(s.source.exchange), string(s.source.key))
+	return counts, e.Bind(ctx, s.source.bindingTo(s.saved.Queue))
 }
 
 // nameExchangeQueue returns a name that no other broker's shovel has. In this broker it follows from the
 // definition, so that a shovel imported together with its queue finds it.
 func (s *shovel) nameExchangeQueue() string {
 	suffix := strings.ToLower(rand.Text()[:8])
-	if s.source.addresses[0].local() {
+	if s.source.addresses[0].Local() {
 		identity := fmt.Appendf(nil, "%q %q %q", s.key.savedName(), s.source.exchange, s.source.key)
 		suffix = fmt.Sprintf("%08x", crc32.ChecksumIEEE(identity))
 	}
@@ -99,7 +102,7 @@ func (d *definition) readsSameAs(other *definition) bool {
 	a, b := &d.source, &other.source
 	start, _ := d.consumerArguments.Get(streamOffset)
 	otherStart, _ := other.consumerArguments.Get(streamOffset)
-	return a.sharesAddress(b) && a.queue == b.queue && bytes.Equal(a.exchange, b.exchange) && bytes.Equal(a.key, b.key) &&
+	return a.addresses.Overlap(b.addresses) && a.queue == b.queue && bytes.Equal(a.exchange, b.exchange) && bytes.Equal(a.key, b.key) &&
 		bytes.Equal(start.Data, otherStart.Data)
 }
 
@@ -113,38 +116,18 @@ func (s *shovel) cleanUp(ctx context.Context) {
 // releaseSource removes the queue that was made for a src-exchange, and then what was saved.
 // A queue that still has messages is only unbound, unless discard says that nobody wants them.
 func (s *shovel) releaseSource(ctx context.Context, source *side, discard bool) {
-	if s.saved.Queue == "" {
-		s.deleteSaved()
-		return
+	if queue := s.saved.Queue; queue != "" {
+		dialer := s.relay.Dialer
+		dialer.Owner = string(s.saved.Owner)
+		unbind := func(ctx context.Context, e relay.End) error { return e.Unbind(ctx, source.bindingTo(queue)) }
+		if !dialer.Release(ctx, source.addresses, queue, discard, unbind) {
+			return // the next start tries again
+		}
 	}
-	l, err := s.dial(ctx, source, string(s.saved.Owner), func(ctx context.Context, l link) error {
-		return s.removeExchangeQueue(ctx, l, source, discard)
-	})
-	l.disconnect()
-	if ctx.Err() != nil {
-		return // the next start tries again
-	}
-	// A local queue whose vhost is gone has gone with it.
-	if first := source.addresses[0]; err != nil && (!first.local() || s.broker.VHost(first.VHost) != nil) {
-		s.logger.Warn("a shovel's queue could not be removed; delete it, or it keeps filling", "queue", s.saved.Queue, "error", err)
-	}
-	s.deleteSaved()
+	s.saved = savedSource{}
+	s.disk.Delete()
 }
 
-func (s *shovel) removeExchangeQueue(ctx context.Context, e end, source *side, discard bool) error {
-	queue := s.saved.Queue
-	if err := e.unbind(ctx, queue, string(source.exchange), string(source.key)); err != nil && !isNotFound(err) {
-		return err
-	}
-	counts, err := e.findQueue(ctx, queue)
-	switch {
-	case isNotFound(err):
-		return nil
-	case err != nil:
-		return err
-	case counts != queueCounts{} && !discard:
-		s.logger.Warn("a shovel's queue is unbound but kept, since it has messages that were not moved", "queue", queue, "messages", counts.ready)
-		return nil
-	}
-	return e.deleteQueue(ctx, queue)
+func (s *side) bindingTo(queue string) broker.BindingSpec {
+	return broker.BindingSpec{Source: string(s.exchange), Destination: queue, RoutingKey: string(s.key)}
 }

@@ -1,19 +1,6 @@
 package shovel
 
-import (
-	"sync"
-	"time"
-)
-
-// The states of a shovel.
-const (
-	StateStarting   = "starting"
-	StateRunning    = "running"
-	StateFlow       = "flow"       // the destination has refused a message, which will be sent again
-	StateBlocked    = "blocked"    // the destination takes no publishes for now, or has nowhere to put a message
-	StatePaused     = "paused"     // its parameter says so, and it holds no connection
-	StateTerminated = "terminated" // it has failed, and tries again unless its reconnect-delay is 0
-)
+import "github.com/leveretmq/leveret/internal/relay"
 
 // Status is a shovel at one moment, as in RabbitMQ's /api/shovels. Its URIs have no credentials.
 type Status struct {
@@ -53,61 +40,32 @@ type Status struct {
 	RemainingUnacked any `json:"remaining_unacked"`
 }
 
-// liveStatus is a shovel's status, which its goroutine writes and others read.
-type liveStatus struct {
-	mu        sync.Mutex
-	status    Status
-	remaining int64
-}
-
-func (l *liveStatus) open(vhost, name string) {
-	l.status, l.remaining = Status{VHost: vhost, Name: name, Type: "dynamic"}, unlimited
-	l.setState(StateStarting, "")
-}
-
-func (l *liveStatus) read() Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	status := l.status
-	if status.Remaining = l.remaining; l.remaining < 0 {
+// status may be called by any goroutine.
+func (s *shovel) status() Status {
+	p := s.relay.Progress.Read()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := s.shown
+	status.State, status.BlockedStatus, status.Reason, status.Timestamp = p.State, p.BlockedStatus(), p.Reason, p.Timestamp
+	status.Forwarded, status.Pending, status.Remaining = p.Forwarded, p.Pending, p.Remaining
+	if p.Remaining < 0 {
 		status.Remaining = "unlimited"
 	}
 	status.RemainingUnacked = status.Remaining
-	if status.State == StateRunning || status.State == StateFlow || status.State == StateBlocked {
-		status.BlockedStatus = status.State
-	}
 	return status
 }
 
-func (l *liveStatus) edit(change func(*Status)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change(&l.status)
+func (s *shovel) show(change func(*Status)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.shown)
 }
 
-func (l *liveStatus) setState(state, reason string) (changed bool) {
-	l.edit(func(s *Status) {
-		changed = s.State != state || s.Reason != reason
-		if changed {
-			s.State, s.Reason, s.Timestamp = state, reason, time.Now().UTC().Format(time.DateTime)
-		}
+func (s *shovel) showRoute(from, to *relay.Address) {
+	s.show(func(status *Status) {
+		status.SrcProtocol, status.SrcURI, status.SrcQueue = s.source.protocol, from.Shown, s.source.queue
+		status.SrcExchange, status.SrcExchangeKey = string(s.source.exchange), string(s.source.key)
+		status.DestProtocol, status.DestURI, status.DestQueue = s.destination.protocol, to.Shown, s.destination.queue
+		status.DestExchange, status.DestExchangeKey = string(s.destination.exchange), string(s.destination.key)
 	})
-	return changed
-}
-
-func (l *liveStatus) setRoute(d *definition, from, to *address) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := &l.status
-	s.SrcProtocol, s.SrcURI, s.SrcQueue = d.source.protocol, from.Shown, d.source.queue
-	s.SrcExchange, s.SrcExchangeKey = string(d.source.exchange), string(d.source.key)
-	s.DestProtocol, s.DestURI, s.DestQueue = d.destination.protocol, to.Shown, d.destination.queue
-	s.DestExchange, s.DestExchangeKey = string(d.destination.exchange), string(d.destination.key)
-}
-
-func (l *liveStatus) count(forwarded, pending int, remaining int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.status.Forwarded += uint64(forwarded)
-	l.status.Pending, l.remaining = pending, remaining
 }

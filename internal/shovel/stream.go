@@ -1,6 +1,7 @@
 package shovel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/amqpclient"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -86,15 +89,19 @@ type streamReader struct {
 	awaitingFirst bool
 	deadline      time.Time
 	unsaved       bool
+	saveAt        time.Time // zero unless a save is due
 }
 
 // consume starts the source's consumer where the shovel left off.
-func (s *shovel) consume(ctx context.Context, l link, prefetch int) error {
+func (s *shovel) consume(ctx context.Context, l relay.Link, prefetch int) error {
 	queue, position := s.sourceQueue(), &s.saved.Stream
 	s.stream = streamReader{}
-	if l.address.local() {
-		if q := s.localQueue(l.address.VHost, queue); q == nil || q.Type() != "stream" {
-			return l.consume(ctx, queue, prefetch, s.consumerArguments)
+	consumeWith := func(arguments proto.Table) error {
+		return l.Consume(ctx, broker.ConsumerSpec{Queue: queue, Arguments: arguments}, prefetch)
+	}
+	if l.Address.Local() {
+		if q := s.localQueue(l.Address.VHost, queue); q == nil || q.Type() != "stream" {
+			return consumeWith(s.consumerArguments)
 		}
 		position.NoStream = false
 	}
@@ -105,10 +112,10 @@ func (s *shovel) consume(ctx context.Context, l link, prefetch int) error {
 		arguments = arguments.With(streamOffset, start)
 	}
 	began := time.Now()
-	err := l.consume(ctx, queue, prefetch, arguments)
+	err := consumeWith(arguments)
 	if resumes && amqpclient.HasCode(err, proto.PreconditionFailed) && strings.Contains(err.Error(), streamOffset) {
 		*position = streamPosition{NoStream: true}
-		err = l.consume(ctx, queue, prefetch, s.consumerArguments)
+		err = consumeWith(s.consumerArguments)
 	}
 	if err != nil {
 		return err
@@ -116,9 +123,26 @@ func (s *shovel) consume(ctx context.Context, l link, prefetch int) error {
 	if position.Since.IsZero() {
 		position.Since = began
 	}
-	s.stream = streamReader{tracking: true, awaitingFirst: true, deadline: time.Now().Add(l.address.Timeout), unsaved: true}
+	s.stream = streamReader{tracking: true, awaitingFirst: true, deadline: time.Now().Add(l.Address.Timeout), unsaved: true}
 	s.savePosition()
 	return nil
+}
+
+func (s *shovel) Take(wanted bool) (amqpclient.Events, bool) {
+	from := &s.relay.From
+	events, recheck := from.Poll(wanted)
+	switch {
+	case !s.stream.awaitingFirst:
+		return events, recheck
+	case !wanted || recheck: // the delay is not the stream's
+		s.stream.deadline = time.Now().Add(from.Address.Timeout)
+	}
+	if wanted && (len(events.Messages) > 0 || events.Err == nil) {
+		messages, err := s.checkFirstDelivery(events.Messages)
+		events.Messages, events.Err = messages, cmp.Or(err, events.Err)
+		recheck = recheck || s.stream.awaitingFirst && s.saved.Stream.Last != nil
+	}
+	return events, recheck
 }
 
 // checkFirstDelivery compares a connection's first delivery with the position, and returns the messages to move.
@@ -140,11 +164,11 @@ func (s *shovel) checkFirstDelivery(messages []*amqpclient.Message) ([]*amqpclie
 	case last == nil:
 		*position = streamPosition{Last: first, Since: position.Since}
 	case first.Offset > last.Offset:
-		s.logger.Warn("the source stream no longer holds the message that the shovel had reached", "reached", last.Offset, "resuming", first.Offset)
+		s.relay.Logger.Warn("the source stream no longer holds the message that the shovel had reached", "reached", last.Offset, "resuming", first.Offset)
 	case first.Offset < last.Offset || first.Checksum != last.Checksum:
 		return nil, s.streamReplaced()
 	case last.Moved:
-		s.from.ackUpTo(messages[0].Tag)
+		s.relay.From.AckUpTo(messages[0].Tag)
 		return messages[1:], nil
 	}
 	s.stream.unsaved = true
@@ -159,8 +183,7 @@ func (s *shovel) streamReplaced() error {
 	return errStreamReplaced
 }
 
-// advancePosition notes that m, and everything before it, has been moved.
-func (s *shovel) advancePosition(m *amqpclient.Message) {
+func (s *shovel) Moved(m *amqpclient.Message) {
 	if !s.stream.tracking {
 		return
 	}
@@ -170,9 +193,25 @@ func (s *shovel) advancePosition(m *amqpclient.Message) {
 	}
 }
 
+// CountsDeliveries is false for a stream.
+func (s *shovel) CountsDeliveries() bool { return s.saved.Stream.Last == nil }
+
+// Tend saves a position that has moved, once in saveInterval.
+func (s *shovel) Tend(context.Context) error {
+	switch {
+	case !s.stream.unsaved:
+	case s.stream.saveAt.IsZero():
+		s.stream.saveAt = time.Now().Add(saveInterval)
+		time.AfterFunc(saveInterval, s.relay.Wake.Wake)
+	case !time.Now().Before(s.stream.saveAt):
+		s.savePosition()
+	}
+	return nil
+}
+
 func (s *shovel) savePosition() {
 	if s.stream.unsaved {
-		s.stream.unsaved = false
+		s.stream.unsaved, s.stream.saveAt = false, time.Time{}
 		s.saveOrWarn()
 	}
 }

@@ -95,7 +95,7 @@ func routeRules() map[string]routeRule {
 		health/checks/ready-to-serve-clients health/checks/node-is-quorum-critical health/checks/metadata-store/initialized
 		health/checks/below-node-connection-limit health/checks/port-listener/{port} health/checks/protocol-listener/{protocols}
 		health/checks/certificate-expiration/{within}/{unit} connections connections/username/{user} channels consumers
-		exchanges queues queues/detailed bindings vhosts vhost-limits policies operator-policies shovels`)
+		exchanges queues queues/detailed bindings vhosts vhost-limits policies operator-policies shovels federation-links federation-links/state/down`)
 	add(unscoped(managers, ""), "GET", `extensions health/checks/metadata-store/initialized/with-data
 		health/checks/reached-target-cluster-size health/checks/quorum-queues-without-elected-leaders/all-vhosts`)
 	add(unscoped(managers, ""), "GET", "events")
@@ -104,7 +104,8 @@ func routeRules() map[string]routeRule {
 	add(unscoped(monitors, ""), "GET", "/metrics/detailed nodes/{name}/memory nodes/{name}/memory/relative")
 	add(unscoped(admins, ""), "GET", "auth/hash_password/{password}")
 	add(overseen, "GET", `connections/{connection} connections/{connection}/channels channels/{name} vhosts/{vhost}
-		vhosts/{vhost}/connections vhosts/{vhost}/channels vhost-limits/{vhost} vhost-limits/{vhost}/{name} shovels/{vhost} shovels/vhost/{vhost}/{name}`)
+		vhosts/{vhost}/connections vhosts/{vhost}/channels vhost-limits/{vhost} vhost-limits/{vhost}/{name} shovels/{vhost} shovels/vhost/{vhost}/{name}
+		federation-links/{vhost} federation-links/{vhost}/state/down`)
 	add(listed, "GET", `aliveness-test/{vhost} consumers/{vhost} exchanges/{vhost} exchanges/{vhost}/{name}
 		exchanges/{vhost}/{name}/bindings/source exchanges/{vhost}/{name}/bindings/destination queues/{vhost} queues/{vhost}/{name}
 		queues/{vhost}/{name}/bindings bindings/{vhost} bindings/{vhost}/e/{source}/{kind}/{name}
@@ -118,8 +119,9 @@ func routeRules() map[string]routeRule {
 	add(unscoped(policymakers, ""), "DELETE", "global-parameters/{name}")
 	add(routeRule{policymakers, admins, ""}, "GET", "policies/{vhost}/{name} parameters/{component}/{vhost} parameters/{component}/{vhost}/{name}")
 	add(routeRule{policymakers, admins, ""}, "DELETE", `policies/{vhost}/{name} parameters/{component}/{vhost}/{name}
-		shovels/vhost/{vhost}/{name} shovels/vhost/{vhost}/{name}/restart`)
-	add(routeRule{policymakers, admins, ""}, "POST", "shovels/vhost/{vhost}/{name}/pause shovels/vhost/{vhost}/{name}/resume")
+		shovels/vhost/{vhost}/{name} shovels/vhost/{vhost}/{name}/restart federation-links/vhost/{vhost}/{id}/{node}/restart`)
+	add(routeRule{policymakers, admins, ""}, "POST", `shovels/vhost/{vhost}/{name}/pause shovels/vhost/{vhost}/{name}/resume
+		parameters/federation-upstream/{vhost}/{name}/pause parameters/federation-upstream/{vhost}/{name}/resume`)
 	add(unscoped(admins, ""), "GET", `/debug/pprof /debug/pprof/{name} users users/without-permissions users/{user} user-limits
 		user-limits/{user} permissions users/{user}/permissions vhosts/{vhost}/permissions permissions/{vhost}/{user} topic-permissions
 		users/{user}/topic-permissions vhosts/{vhost}/topic-permissions topic-permissions/{vhost}/{user}
@@ -176,6 +178,11 @@ func (w *tenants) restore(vhost string) {
 	if w.call("GET /api/parameters/shovel/"+vhost+"/it", "").status != 200 {
 		w.want(201, "PUT /api/parameters/shovel/"+vhost+"/it", shovelBody)
 	}
+	if w.call("GET /api/parameters/federation-upstream/"+vhost+"/it", "").status != 200 {
+		w.want(201, "PUT /api/parameters/federation-upstream/"+vhost+"/it", `{"value":{"uri":"amqp://","paused":true}}`)
+		w.call("PUT /api/policies/"+vhost+"/linked", `{"pattern":"^amq.match$","priority":9,"definition":{"federation-upstream":"it"}}`)
+	}
+	w.comesToShow("/api/federation-links/"+vhost+"?columns=upstream", `[{"upstream":"it"}]`)
 	w.comesToShow("/api/shovels/"+vhost+"?columns=name", `[{"name":"it"}]`)
 	if old := w.connections[vhost]; old != nil {
 		_ = old.Close()
@@ -220,6 +227,10 @@ func (w *tenants) aim(route, vhost string) string {
 	}
 	if strings.Contains(route, "/nodes/") {
 		name = decode[struct{ Node string }](w.t, w.want(200, "GET /api/overview", "").body).Node
+	}
+	if strings.Contains(route, "{id}") {
+		link := decode[[]struct{ ID, Node string }](w.t, w.want(200, "GET /api/federation-links/"+vhost, "").body)[0]
+		route = strings.Replace(route, "{id}/{node}", link.ID+"/"+link.Node, 1)
 	}
 	return strings.NewReplacer(
 		"{vhost}", vhost, "{user}", w.owner(vhost), "{name}", name, "{connection}", connection, "{source}", "it", "{kind}", "q", "{key}", "k",

@@ -17,9 +17,8 @@ var oldExport string
 func TestAnOldExportImportsWithNotes(t *testing.T) {
 	n := start(t)
 	n.answers("POST /api/definitions?notes=true", oldExport, `{
-		"imported":{"users":2,"vhosts":1,"permissions":1,"topic_permissions":1,"global_parameters":1,"parameters":1,"policies":1,"queues":2,"exchanges":1,"bindings":1},
+		"imported":{"users":2,"vhosts":1,"permissions":1,"topic_permissions":1,"global_parameters":1,"parameters":2,"policies":1,"queues":2,"exchanges":1,"bindings":1},
 		"notes":[
-		"federation-upstream 'east' in vhost '/shop': left out, because Leveret has no such component",
 		"policy 'ha' in vhost '/shop': no effect on a single node: ha-mode",
 		"queue 'ledger' in vhost '/shop': a quorum queue has one copy on a single node",
 		"binding from 'amq.rabbitmq.log' to 'ledger' in vhost '/shop': left out: no exchange 'amq.rabbitmq.log' in vhost '/shop'"]}`)

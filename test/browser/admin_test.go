@@ -112,7 +112,7 @@ func TestARabbitMQExportIsImportedAndWorks(t *testing.T) {
 	p.see(".login", "your password was changed")
 	p.logIn("ada", "analytical engine")
 	p.see(".outcome", "queues: 4")
-	p.see(".outcome", "federation-upstream 'east'")
+	p.see(".outcome", "a quorum queue has one copy")
 
 	p.visit("#/exchanges/shop/orders")
 	p.click("Publish")

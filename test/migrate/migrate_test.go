@@ -61,10 +61,10 @@ func TestDryRunShowsThePlanAndChangesNothing(t *testing.T) {
 	must(t, err)
 	unnamed, err := ch.QueueDeclare("", true, false, false, false, nil)
 	must(t, err)
-	from.Run("set_policy", "ha", ".*", `{"federation-upstream-set":"all"}`)
+	from.Run("set_policy", "ha", ".*", `{"shards-per-node":5}`)
 	before := from.Run("export_definitions", "-") + to.Run("export_definitions", "-")
 
-	contains(t, to.Run(from.migration("--dry-run")...), "1 policy", "Move about 3 messages of 1 queue", "'mine' in vhost '/'", unnamed.Name, "federation-upstream-set", "may arrive twice")
+	contains(t, to.Run(from.migration("--dry-run")...), "1 policy", "Move about 3 messages of 1 queue", "'mine' in vhost '/'", unnamed.Name, "shards-per-node", "may arrive twice")
 	if diff := cmp.Diff(before, from.Run("export_definitions", "-")+to.Run("export_definitions", "-")); diff != "" {
 		t.Errorf("the dry run changed definitions:\n%s", diff)
 	}
@@ -153,7 +153,7 @@ func TestWhatCannotCarryOverIsNamedAndLeftOut(t *testing.T) {
 	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, answers[r.URL.Path]) }))
 	defer source.Close()
 	to := startLeveret(t)
-	contains(t, to.Run("migrate", "--from", source.URL), "cluster of 2 nodes", "listens for stream.", "retained messages", "x-random", "federation-upstream", "permissions of user 'app'",
+	contains(t, to.Run("migrate", "--from", source.URL), "cluster of 2 nodes", "listens for stream.", "retained messages", "x-random", "Federation upstream 'east'", "permissions of user 'app'",
 		"Shovel 'anonymous'", "no default login", "AMQP 1.0", "Shovel 'plain' in vhost '/' is copied paused")
 	to.Await("plain\n", "-s", "shovel_status", "name")
 	to.Run("delete_shovel", "plain")

@@ -140,7 +140,7 @@ func TestCloseLeavesNothingRunning(t *testing.T) {
 	h.shovels.Close()
 	eventually(t, "its goroutines and connections to end", func() bool {
 		stacks := make([]byte, 1<<20)
-		return !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("internal/shovel.")) && len(h.broker.Clients()) == 1
+		return !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("internal/relay.")) && len(h.broker.Clients()) == 1
 	})
 	if total := h.count("from") + h.count("to"); total < 2000 {
 		t.Errorf("%d messages are left of 2000", total)

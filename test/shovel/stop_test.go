@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/internal/shovel"
 )
 
@@ -23,9 +24,9 @@ func TestStoppingAllShovelsIsNoFailure(t *testing.T) {
 		return nil
 	})
 	for range rounds {
-		eventually(t, "all to run", func() bool { return h.countInState(shovel.StateRunning) == shovels })
+		eventually(t, "all to run", func() bool { return h.countInState(relay.StateRunning) == shovels })
 		h.shovels.Close()
-		if failed := h.countInState(shovel.StateTerminated); failed > 0 {
+		if failed := h.countInState(relay.StateTerminated); failed > 0 {
 			t.Fatalf("%d shovels have failed", failed)
 		}
 		h.shovels = shovel.Start(h.broker, slog.New(slog.DiscardHandler))

@@ -6,6 +6,7 @@ import { Definitions } from './pages/definitions.js';
 import { Events } from './pages/events.js';
 import { Exchange } from './pages/exchange.js';
 import { Exchanges } from './pages/exchanges.js';
+import { Federation } from './pages/federation.js';
 import { Limits } from './pages/limits.js';
 import { Overview } from './pages/overview.js';
 import { Policies } from './pages/policies.js';
@@ -23,6 +24,7 @@ export const sections = [
   { group: 'Messaging', id: 'exchanges', title: 'Exchanges', list: Exchanges, item: Exchange, names: 2 },
   { group: 'Messaging', id: 'routing', title: 'Routing', list: Routing },
   { group: 'Messaging', id: 'shovels', title: 'Shovels', list: Shovels, allowed: maySeeShovels },
+  { group: 'Messaging', id: 'federation', title: 'Federation', list: Federation, allowed: maySeeShovels },
   { group: 'Clients', id: 'connections', title: 'Connections', list: Connections, item: Connection, names: 1 },
   { group: 'Clients', id: 'channels', title: 'Channels', list: Channels, item: Channel, names: 1 },
   { group: 'Clients', id: 'consumers', title: 'Consumers', list: Consumers, item: Consumer, names: 2 },

@@ -42,7 +42,7 @@ export const Badge = ({ tone = '', children }) => html`<span class="badge ${tone
 export const badges = (features) =>
   html`<span class="badges">${Object.entries(features).map(([name, on]) => on && html`<${Badge}>${name}<//>`)}</span>`;
 
-const stateTones = { running: 'good', ready: 'good', up: 'good', blocked: 'bad', terminated: 'bad', idle: '' };
+const stateTones = { running: 'good', ready: 'good', up: 'good', blocked: 'bad', terminated: 'bad', error: 'bad', idle: '' };
 export const State = ({ value }) => value && html`<${Badge} tone=${stateTones[value] ?? 'warn'}>${value}<//>`;
 
 // Definitions leaves out the entries that have no value.

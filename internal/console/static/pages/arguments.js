@@ -23,6 +23,8 @@ export const queueArguments = { ...byPolicyToo, 'x-max-priority': '1 to 255', 'x
 export const policySettings = {
   ...Object.fromEntries(Object.entries(byPolicyToo).map(([name, hint]) => [name.slice('x-'.length), hint])),
   'alternate-exchange': 'exchange for what is not routed',
+  'federation-upstream': 'upstream to take messages from',
+  'federation-upstream-set': 'a set of upstreams, or all',
 };
 
 export const argumentsField = (suggestions, initial) =>

@@ -56,7 +56,7 @@ export const Definitions = () => html`
   <${Header} title="Definitions" detail="Users, vhosts, permissions, policies, exchanges, queues and bindings, without messages" />
   <div class="columns">
     <${Card} title="Export">
-      <p class="prose">Saves a JSON file in RabbitMQ's format. It may hold password hashes and shovel passwords, so keep it private.</p>
+      <p class="prose">Saves a JSON file in RabbitMQ's format. It may hold password hashes and the passwords of shovels and upstreams, so keep it private.</p>
       <${Form} fields=${[scopeField('Export from')]} submit="Export" onSubmit=${exportDefinitions} />
     <//>
     <${Import} />

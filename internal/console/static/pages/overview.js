@@ -7,6 +7,7 @@ import { useLive } from '../live.js';
 import { html } from '../preact.js';
 import { href } from '../route.js';
 import { mayMonitor, maySeeShovels } from '../session.js';
+import { identifyLink, isStuck, linkColumns } from './federation.js';
 import { shovelStateColumn } from './shovels.js';
 
 const attentionColumns = [
@@ -36,6 +37,12 @@ function StuckShovels() {
   const { data } = useLive(maySeeShovels() && 'shovels', { columns: 'vhost,name,state,reason' });
   const stuck = data?.filter(({ state }) => state === 'blocked' || state === 'terminated') ?? [];
   return stuck.length > 0 && html`<${Card} title="Shovels that need attention"><${Table} columns=${stuckColumns} rows=${stuck} /><//>`;
+}
+
+function StuckLinks() {
+  const stuck = useLive(maySeeShovels() && 'federation-links').data?.filter(isStuck) ?? [];
+  return stuck.length > 0
+    && html`<${Card} title="Federation links that need attention"><${Table} columns=${linkColumns} rows=${stuck} identify=${identifyLink} /><//>`;
 }
 
 const Alarms = ({ node }) => html`
@@ -86,5 +93,6 @@ export function Overview() {
     <div class="columns"><${RatesChart} source=${overview} /><${BacklogChart} source=${overview.queue_totals} /></div>
     <${Attention} queueCount=${overview.object_totals.queues} />
     <${StuckShovels} />
+    <${StuckLinks} />
     ${node && html`<${NodeCharts} node=${node} />`}`;
 }

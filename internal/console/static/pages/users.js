@@ -11,7 +11,7 @@ import { Permissions } from './permissions.js';
 
 const roles = {
   management: 'Uses the console, in their own vhosts.',
-  policymaker: 'Also sets policies and shovels there.',
+  policymaker: 'Also sets policies, shovels and upstreams there.',
   monitoring: 'Also sees every connection, and the node.',
   administrator: 'May do everything.',
 };

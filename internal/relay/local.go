@@ -1,4 +1,4 @@
-package shovel
+package relay
 
 import (
 	"cmp"
@@ -9,11 +9,7 @@ import (
 	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
-	"github.com/leveretmq/leveret/proto"
 )
-
-// service is what a local end is called.
-const service = "shovel"
 
 // local is an end in this broker. It is an ordinary client, so the broker holds it to its user's permissions.
 type local struct {
@@ -28,9 +24,8 @@ type local struct {
 	unacked     uint64
 }
 
-func connectLocal(b *broker.Broker, identity broker.Identity, wake amqpclient.Signal) (*local, error) {
+func connectLocal(b *broker.Broker, identity broker.Identity, wake amqpclient.Signal) (End, error) {
 	l := &local{broker: b}
-	identity.Service = cmp.Or(identity.Service, service)
 	var err error
 	if l.client, err = front.Connect(b, identity, l, wake); err != nil {
 		b.RecordRefusal(identity.Actor(), identity.VHost, err)
@@ -41,7 +36,7 @@ func connectLocal(b *broker.Broker, identity broker.Identity, wake amqpclient.Si
 		return err
 	})
 	if err != nil {
-		l.close()
+		l.Close()
 		return nil, err
 	}
 	return l, nil
@@ -64,68 +59,81 @@ func (l *local) refused(err error) error {
 	return asAMQPError(err)
 }
 
-func (l *local) findQueue(ctx context.Context, name string) (queueCounts, error) {
+func (l *local) ClusterName() string { return l.broker.ClusterName() }
+
+func (l *local) FindQueue(ctx context.Context, name string) (QueueCounts, error) {
 	var status broker.QueueStatus
 	err := l.do(ctx, func() (err error) {
 		status, err = l.client.FindQueue(name)
 		return err
 	})
-	return queueCounts{status.Messages, status.Consumers}, err
+	return QueueCounts{status.Messages, status.Consumers}, err
 }
 
-func (l *local) declareQueue(ctx context.Context, name string, arguments proto.Table) (string, error) {
+func (l *local) DeclareQueue(ctx context.Context, spec broker.QueueSpec) (string, error) {
 	var status broker.QueueStatus
 	err := l.do(ctx, func() (err error) {
-		status, err = l.client.DeclareQueue(broker.QueueSpec{Name: name, Durable: name != "", Arguments: arguments}, name == "")
+		status, err = l.client.DeclareQueue(spec, spec.Name == "")
 		return err
 	})
 	return status.Name, err
 }
 
-func (l *local) deleteQueue(ctx context.Context, name string) error {
+func (l *local) DeleteQueue(ctx context.Context, name string) error {
 	return l.do(ctx, func() error {
 		_, err := l.client.DeleteQueue(name, false, false)
 		return err
 	})
 }
 
-func (l *local) bind(ctx context.Context, queue, exchange, key string) error {
-	return l.do(ctx, func() error {
-		return l.client.Bind(broker.BindingSpec{Source: exchange, Destination: queue, RoutingKey: key})
-	})
+func (l *local) FindExchange(ctx context.Context, name string) error {
+	return l.do(ctx, func() error { return l.client.FindExchange(name) })
 }
 
-func (l *local) unbind(ctx context.Context, queue, exchange, key string) error {
+func (l *local) DeclareExchange(ctx context.Context, spec broker.ExchangeSpec) error {
 	return l.do(ctx, func() error {
-		return l.client.Unbind(broker.BindingSpec{Source: exchange, Destination: queue, RoutingKey: key})
-	})
-}
-
-// route returns the queues that a message would reach. It is no part of end, since AMQP cannot ask this.
-func (l *local) route(exchange, key string, headers proto.Table) ([]string, error) {
-	identity := l.client.Identity()
-	inspector, err := l.broker.Inspector(identity.User, identity.VHost)
-	if err != nil {
-		return nil, asAMQPError(err)
-	}
-	queues, err := inspector.TestRoute(exchange, key, headers)
-	return queues, asAMQPError(err)
-}
-
-func (l *local) consume(ctx context.Context, queue string, prefetch int, arguments proto.Table) error {
-	l.paused = true // until the first poll
-	return l.do(ctx, func() error {
-		if err := l.channel.SetPrefetch(prefetch, false); err != nil {
-			return err
-		}
-		_, err := l.channel.Consume(broker.ConsumerSpec{Queue: queue, Arguments: arguments})
+		_, err := l.client.DeclareExchange(spec)
 		return err
 	})
 }
 
+func (l *local) DeleteExchange(ctx context.Context, name string) error {
+	return l.do(ctx, func() error { return l.client.DeleteExchange(name, false) })
+}
+
+func (l *local) Bind(ctx context.Context, specs ...broker.BindingSpec) error {
+	return l.do(ctx, func() error {
+		for ; len(specs) > 0; specs = specs[1:] { // a later turn goes on where this one stops
+			if err := l.client.Bind(specs[0]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (l *local) Unbind(ctx context.Context, spec broker.BindingSpec) error {
+	return l.do(ctx, func() error { return l.client.Unbind(spec) })
+}
+
+func (l *local) Consume(ctx context.Context, spec broker.ConsumerSpec, prefetch int) error {
+	l.paused = true // until the next poll
+	return l.do(ctx, func() error {
+		if err := l.channel.SetPrefetch(prefetch, false); err != nil {
+			return err
+		}
+		_, err := l.channel.Consume(spec)
+		return err
+	})
+}
+
+func (l *local) Cancel(ctx context.Context, tag string) error {
+	return l.do(ctx, func() error { return l.channel.Cancel(tag) })
+}
+
 func (l *local) selectConfirms(ctx context.Context) error { return l.do(ctx, l.channel.SelectConfirms) }
 
-func (l *local) poll(wantMessages bool) (events amqpclient.Events, recheck bool) {
+func (l *local) Poll(wantMessages bool) (events amqpclient.Events, recheck bool) {
 	if reason := l.client.Kicked(); reason != nil {
 		l.events.Fail(asAMQPError(reason))
 	}
@@ -140,13 +148,13 @@ func (l *local) publish(batch []amqpclient.Publication) {
 	l.client.Wake() // for a poll of what the turn has brought
 }
 
-func (l *local) ackUpTo(tag uint64) {
+func (l *local) AckUpTo(tag uint64) {
 	l.unacked = tag
 	l.turn()
 	l.client.Wake()
 }
 
-// turn gives the broker as much as it will take. It wakes the shovel for the rest.
+// turn gives the broker as much as it will take. It wakes the relay for the rest.
 func (l *local) turn() {
 	err := l.client.Turn(func() error {
 		l.events.Blocked = cmp.Or(l.client.HeldBack(), l.broker.Blocked())
@@ -165,14 +173,12 @@ func (l *local) turn() {
 		l.unpublished = nil
 		return nil
 	})
-	if !errors.Is(err, broker.ErrLater) {
-		if l.events.Err == nil {
-			l.events.Fail(l.refused(err))
-		}
+	if !errors.Is(err, broker.ErrLater) && l.events.Err == nil {
+		l.events.Fail(l.refused(err))
 	}
 }
 
-func (l *local) close() {
+func (l *local) Close() {
 	if l.unacked != 0 { // or its messages would be moved again
 		_ = l.client.Do(context.Background(), func() error { return l.channel.Answer(l.unacked, true, broker.Ack) })
 	}
@@ -182,10 +188,10 @@ func (l *local) close() {
 // Full implements broker.Output, as do the methods below.
 func (l *local) Full() bool { return l.paused || l.events.Full() }
 
-func (l *local) Deliver(d *broker.Delivery) { l.events.AddMessage(copyMessage(d)) }
+func (l *local) Deliver(d *broker.Delivery) { l.events.AddMessage(l.copyMessage(d)) }
 
 func (l *local) Return(d *broker.Delivery) {
-	l.events.AddAnswer(amqpclient.Answer{Returned: copyMessage(d)})
+	l.events.AddAnswer(amqpclient.Answer{Returned: l.copyMessage(d)})
 }
 
 func (l *local) Confirm(c broker.Confirm) {
@@ -194,8 +200,8 @@ func (l *local) Confirm(c broker.Confirm) {
 
 func (l *local) Cancelled(uint16, string) { l.events.Fail(amqpclient.ErrCancelled) }
 
-func copyMessage(d *broker.Delivery) *amqpclient.Message {
-	m := amqpclient.NewMessage(d.Tag, d.Exchange, d.RoutingKey, d.Properties, len(d.Body))
-	m.Body = append(m.Body, d.Body...)
+func (l *local) copyMessage(d *broker.Delivery) *amqpclient.Message {
+	m := l.events.NewMessage(d.Tag, d.Exchange, d.RoutingKey, d.Properties, len(d.Body))
+	m.Body, m.Redelivered = append(m.Body, d.Body...), d.Redelivered
 	return m
 }

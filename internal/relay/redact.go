@@ -1,4 +1,4 @@
-package shovel
+package relay
 
 import (
 	"encoding/json"
@@ -7,23 +7,22 @@ import (
 	"github.com/leveretmq/leveret/internal/amqpclient"
 )
 
-// Redact returns a parameter's value without the passwords in its URIs. What it cannot read it leaves out.
-func Redact(value json.RawMessage) json.RawMessage {
+// Redact returns a parameter's value without the passwords in the URIs under keys. What it cannot read it leaves out.
+func Redact(value json.RawMessage, keys ...string) json.RawMessage {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(value, &fields) != nil {
 		return json.RawMessage("{}")
 	}
-	for _, key := range []string{"src-uri", "dest-uri"} {
-		var one string
-		var many []string
+	for _, key := range keys {
+		uris, isList := readURIs(fields[key])
+		for i := range uris {
+			uris[i] = redactURI(uris[i])
+		}
 		switch {
-		case json.Unmarshal(fields[key], &one) == nil:
-			fields[key], _ = json.Marshal(redactURI(one))
-		case json.Unmarshal(fields[key], &many) == nil:
-			for i := range many {
-				many[i] = redactURI(many[i])
-			}
-			fields[key], _ = json.Marshal(many)
+		case isList:
+			fields[key], _ = json.Marshal(uris)
+		case len(uris) == 1:
+			fields[key], _ = json.Marshal(uris[0])
 		default:
 			delete(fields, key)
 		}

@@ -1,4 +1,4 @@
-package shovel
+package relay
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
-// windowBytes is how much a shovel holds before it takes no more from its source.
+// windowBytes is how much a relay holds before it takes no more from its source.
 const windowBytes = 8 << 20
 
 var (
@@ -18,9 +18,10 @@ var (
 	contentSeed = maphash.MakeSeed()
 )
 
-// message is a delivery from the source, with the exchange and routing key that it is to be published with.
+// message is a delivery from the source.
 type message struct {
 	*amqpclient.Message
+	sentKey   []byte // the routing key that it was last published with
 	confirmed bool
 }
 
@@ -45,31 +46,49 @@ type window struct {
 
 func (w *window) hold(messages []*amqpclient.Message) {
 	before := w.bytes
-	for _, m := range messages {
+	entries := make([]message, len(messages))
+	for i, m := range messages {
 		w.bytes += m.Size()
-		w.held = append(w.held, &message{Message: m})
+		entries[i].Message = m
+		w.held = append(w.held, &entries[i])
 	}
 	w.memory.Charge(w.bytes - before)
 }
 
-// nextToSend returns the messages to publish now, and counts them as published. It stops at one that check refuses.
-func (w *window) nextToSend(check func(*amqpclient.Message) error) []*message {
-	start := len(w.inFlight)
-	for ; w.next < len(w.held) && w.refusal == nil && (w.maxInFlight == 0 || len(w.inFlight) < w.maxInFlight); w.next++ {
+// nextToSend returns what to publish now, and counts it as published. It stops at a message that route holds back.
+func (w *window) nextToSend(route Route) (batch []amqpclient.Publication) {
+	for ; w.next < len(w.held) && w.hasRoomInFlight(); w.next++ {
 		m := w.held[w.next]
 		if m.confirmed {
 			continue
 		}
-		if w.refusal = check(m.Message); w.refusal == nil {
-			w.inFlight = append(w.inFlight, m)
+		if batch == nil && w.maxInFlight == 0 {
+			batch = make([]amqpclient.Publication, 0, len(w.held)-w.next)
+		}
+		last := len(batch)
+		batch = append(batch, amqpclient.Publication{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body})
+		switch err := route.Address(m.Message, &batch[last]); {
+		case err == nil:
+			m.sentKey, w.inFlight = batch[last].RoutingKey, append(w.inFlight, m)
+		case errors.Is(err, ErrSkip):
+			batch, m.confirmed = batch[:last], true
+		default:
+			batch, w.refusal = batch[:last], err
 		}
 	}
-	return w.inFlight[start:]
+	return batch
 }
 
+func (w *window) hasRoomInFlight() bool {
+	return w.refusal == nil && (w.maxInFlight == 0 || len(w.inFlight) < w.maxInFlight)
+}
+
+// releasable reports whether release would drop anything.
+func (w *window) releasable() bool { return len(w.held) > 0 && w.held[0].confirmed }
+
 // contentHash is all that a return can be matched by. It has no publish number, and a broker may edit its properties.
-func contentHash(m *amqpclient.Message) [2]uint64 {
-	return [2]uint64{maphash.Bytes(contentSeed, m.RoutingKey), maphash.Bytes(contentSeed, m.Body)}
+func contentHash(key, body []byte) [2]uint64 {
+	return [2]uint64{maphash.Bytes(contentSeed, key), maphash.Bytes(contentSeed, body)}
 }
 
 // markReturned voids the ack that will follow for a returned message, and for any in flight that looks the same.
@@ -79,7 +98,7 @@ func (w *window) markReturned(m *amqpclient.Message) {
 		w.refusal = fmt.Errorf("exchange %q has no route for a message with key %q; it is held until a binding or an alternate exchange takes it",
 			m.Exchange, m.RoutingKey)
 	}
-	w.returned[contentHash(m)] = true
+	w.returned[contentHash(m.RoutingKey, m.Body)] = true
 }
 
 // confirm records an ack or a nack. They may come in any order.
@@ -102,7 +121,7 @@ func (w *window) confirm(a amqpclient.Answer) error {
 			continue
 		}
 		covered[i] = nil
-		m.confirmed = !a.Refused && (w.returned == nil || !w.returned[contentHash(m.Message)])
+		m.confirmed = !a.Refused && (w.returned == nil || !w.returned[contentHash(m.sentKey, m.Body)])
 		if a.Refused && w.refusal == nil {
 			w.refusal = errNacked
 		}
