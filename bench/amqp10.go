@@ -111,7 +111,7 @@ func (c *client) attach(address string, receiver, settled bool) error {
 	if receiver {
 		source, target = target, source
 	}
-	attach := amqp10.AttachFrame{Name: address, Handle: handle, Receiver: receiver, Source: source.As(amqp10.Source), Target: target.As(amqp10.Target)}
+	attach := amqp10.AttachFrame{Name: fmt.Sprint("link-", handle), Handle: handle, Receiver: receiver, Source: source.As(amqp10.Source), Target: target.As(amqp10.Target)}
 	if settled {
 		attach.SendMode = amqp10.SendSettled
 	}

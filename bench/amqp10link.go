@@ -21,12 +21,16 @@ func (r *round) addSender(index int) error {
 	c.publisher = &publisher{index: index, sequences: make([]uint64, w.Queues*w.priorityLevels())}
 	c.publisher.routes = r.routesOf(index, "", c.frameBytes)
 
-	addresses := []string{"/exchanges/" + t.exchange}
-	if w.Exchange == "" {
-		addresses = nil
+	var addresses []string
+	switch w.Exchange {
+	case "":
 		for _, q := range share(index, w.Publishers, w.Queues) {
 			addresses = append(addresses, queueAddress(t.entrance(q)))
 		}
+	case "direct", "topic":
+		addresses = []string{""} // each message has its own
+	default:
+		addresses = []string{"/exchanges/" + t.exchange}
 	}
 	for i := range c.publisher.routes {
 		rt := &c.publisher.routes[i]
@@ -46,13 +50,13 @@ func (r *round) addSender(index int) error {
 
 func (c *client) payloadRoom() int { return c.frameBytes - amqp10.TransferHeadBytes }
 
-// newAMQP10Route encodes the sections up to the body. A message to an exchange has its routing key as its subject.
+// newAMQP10Route encodes the sections up to the body. The routing keys need no escapes.
 func (r *round) newAMQP10Route(d destination, priority int) route {
 	w := r.workload
 	header := amqp10.Header{Durable: w.Persistent, Priority: uint8(priority), HasPriority: w.Priorities > 0}
 	head := header.Append(nil)
 	if d.exchange != "" && d.key != "" {
-		head = (&amqp10.Properties{amqp10.Subject: amqp10.String([]byte(d.key))}).Append(head)
+		head = (&amqp10.Properties{amqp10.To: amqp10.String([]byte("/exchanges/" + d.exchange + "/" + d.key))}).Append(head)
 	}
 	var properties proto.Properties
 	if _ = properties.Parse(r.properties(d, priority, nil)); properties.Has(proto.FlagHeaders) {

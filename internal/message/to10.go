@@ -3,6 +3,7 @@ package message
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -115,8 +116,10 @@ func (e *Editor) appendAnnotations(dst []byte, o *outbound, history proto.Array)
 		if string(name) == noteCC && value.Kind == proto.KindArray {
 			name = []byte(ccAnnotation)
 		}
-		isProperty := o.fromMQTT && (string(name) == ReplyTopicHeader || string(name) == CorrelationHeader)
-		if isExtension(name) && !isProperty && isNew(name) {
+		if o.fromMQTT && (string(name) == ReplyTopicHeader || string(name) == CorrelationHeader || !isASCII(name)) {
+			continue
+		}
+		if isExtension(name) && isNew(name) {
 			dst = o.appendValue(dst, value)
 		}
 	}
@@ -138,6 +141,11 @@ func appendText(dst, text []byte) []byte {
 		return amqp10.AppendString(dst, text)
 	}
 	return amqp10.AppendBinary(dst, text)
+}
+
+// isASCII reports whether text may be a symbol.
+func isASCII(text []byte) bool {
+	return !slices.ContainsFunc(text, func(c byte) bool { return c >= utf8.RuneSelf })
 }
 
 // appendDeaths appends x-opt-deaths, an array of maps.
@@ -210,7 +218,11 @@ func appendProperties(dst []byte, o *outbound) []byte {
 		text(proto.FlagReplyTo, appendQueueAddress, p.ReplyTo())
 		text(proto.FlagCorrelationID, appendID, p.CorrelationID())
 	}
-	text(proto.FlagContentType, amqp10.AppendSymbol, p.ContentType())
+	if o.fromMQTT && !isASCII(p.ContentType()) {
+		dst = amqp10.AppendNull(dst)
+	} else {
+		text(proto.FlagContentType, amqp10.AppendSymbol, p.ContentType())
+	}
 	text(proto.FlagContentEncoding, amqp10.AppendSymbol, p.ContentEncoding())
 	dst = amqp10.AppendNull(dst) // absolute-expiry-time
 	if p.Has(proto.FlagTimestamp) {

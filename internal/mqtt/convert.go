@@ -182,8 +182,10 @@ func headerText(v proto.Value) []byte {
 	switch v.Kind {
 	case proto.KindString:
 		return v.Data
-	case proto.KindTable, proto.KindArray, proto.KindBytes, proto.KindVoid:
+	case proto.KindTable, proto.KindArray, proto.KindBytes:
 		return nil
+	case proto.KindVoid:
+		return []byte{}
 	default:
 		return []byte(field.Format(v))
 	}
