@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// CPUTime returns the user and system time that the broker's process has used.
+func (b *Broker) CPUTime() (time.Duration, error) { return processCPU(b.PID) }
+
 // processCPU returns the user and system time that all the threads of a process have used.
 func processCPU(pid int) (time.Duration, error) {
 	const schedulerClock = 2
