@@ -87,7 +87,8 @@ func (s *Session) dropAssembly(ch *channel) {
 	}
 }
 
-const maxPooledBodyBytes = 4 << 20
+// maxPooledBodyBytes is the default limit on a message. Making a buffer anew costs half as much again as relaying it.
+const maxPooledBodyBytes = 16 << 20
 
 func (s *Session) continueMessage(ch *channel, f proto.Frame) {
 	var err error
