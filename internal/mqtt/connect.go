@@ -88,6 +88,7 @@ func (s *Session) parseConnect(r *reader) error {
 	list := r.properties(level, inConnect)
 	s.window = int(min(list.number(receiveMaximum, maxWindow), maxWindow))
 	s.maxPacketBytes, s.expiry = int(min(list.number(maximumPacketSize, maxPacketBytes), maxPacketBytes)), list.number(sessionExpiry, 0)
+	s.aliasMaximum = uint16(min(list.number(topicAliasMaximum, 0), maxAliases))
 	if level < v5 && !h.clean {
 		s.expiry = math.MaxUint32
 	}

@@ -34,6 +34,8 @@ type outbound struct {
 	maxPacketBytes int
 	inFlight       map[uint16]flight
 	waiting        []waitingPacket
+	aliasMaximum   uint16
+	aliasOf        map[string]uint16 // the first topics that it is sent
 	// resent has the messages that an earlier connection sent at QoS 2, until they are sent again.
 	resent map[uint16]uint64
 	shared uint64 // how many messages it has had from groups
@@ -133,7 +135,12 @@ func (s *Session) appendPublish(out []byte, m *outgoing, d *broker.Delivery, qos
 	if !m.matched && !topic.Valid(m.name) { // AMQP has sent it straight to the queue
 		m.name = []byte(cmp.Or(notInTopics.Replace(strings.ToValidUTF8(string(m.name), "_")), "_"))
 	}
-	length := 2 + len(m.name) + 2*int(min(qos, 1)) + len(d.Body)
+	name, alias := m.name, uint16(0)
+	// An alias must not be what makes a packet too large.
+	if s.aliasMaximum > 0 && len(d.Body)+3*message.MaxPropertiesBytes < s.maxPacketBytes {
+		name, alias = s.abbreviate(m)
+	}
+	length := 2 + len(name) + 2*int(min(qos, 1)) + len(d.Body)
 	if s.version == v5 {
 		if m.list = append(appendExpiry(m.list, d.Message, s.link.Now()), m.properties...); m.converted {
 			m.list = appendConverted(m.list, d.Message)
@@ -143,14 +150,32 @@ func (s *Session) appendPublish(out []byte, m *outgoing, d *broker.Delivery, qos
 	if 1+varintBytes(length)+length > s.maxPacketBytes {
 		return out, false
 	}
+	if alias != 0 && len(name) > 0 {
+		s.aliasOf[string(name)] = alias
+	}
 	header := publish | qos<<1 | flag(m.retained, retainFlag) | flag(d.Redelivered && qos > 0, dupFlag)
-	if out = appendSized(appendHeader(out, header, length), m.name); qos > 0 {
+	if out = appendSized(appendHeader(out, header, length), name); qos > 0 {
 		out = binary.BigEndian.AppendUint16(out, id)
 	}
 	if s.version == v5 {
 		out = appendProperties(out, m.list)
 	}
 	return append(out, d.Body...), true
+}
+
+// abbreviate adds a topic's alias to the properties, if it has one or can have one. The name is empty if the client knows that.
+func (s *Session) abbreviate(m *outgoing) (name []byte, alias uint16) {
+	if alias = s.aliasOf[string(m.name)]; alias == 0 {
+		if len(s.aliasOf) == int(s.aliasMaximum) || len(m.name) > message.MaxKeyBytes {
+			return m.name, 0
+		}
+		if s.aliasOf == nil {
+			s.aliasOf = make(map[string]uint16)
+		}
+		name, alias = m.name, uint16(len(s.aliasOf)+1)
+	}
+	m.list = binary.BigEndian.AppendUint16(append(m.list, topicAlias), alias)
+	return name, alias
 }
 
 var notInTopics = strings.NewReplacer("+", "_", "#", "_", "\x00", "_")

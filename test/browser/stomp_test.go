@@ -15,7 +15,7 @@ import (
 )
 
 // stompPage answers each message of the queue "in" with one to "out", and shows what happens.
-const stompPage = `<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,"><body><script src="/stomp.js"></script><script>
+const stompPage = `<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,"><body><script src="/client.js"></script><script>
 const show = (text) => document.body.append(Object.assign(document.createElement('p'), { textContent: text }));
 const client = new StompJs.Client({ brokerURL: 'ws://%s/ws', reconnectDelay: 0, connectHeaders: Object.fromEntries(new URLSearchParams(location.search)) });
 client.onStompError = (frame) => show(frame.body);
@@ -27,27 +27,31 @@ client.onConnect = () => client.subscribe('/queue/in', (message) => {
 client.activate();
 </script>`
 
-func TestStompJSWorksFromAPage(t *testing.T) {
-	t.Parallel()
+// serveClientPage starts a broker with the user ann, and serves a page with its script under a local name and another.
+func serveClientPage(t *testing.T, page, script string) (broker *brokertest.Broker, here, elsewhere string) {
 	address := brokertest.ReserveAddress(t)
-	broker := brokertest.Start(t, "--ws-listen", address)
+	broker = brokertest.Start(t, "--ws-listen", address)
 	callAPI(t, broker, "PUT", "users/ann", object{"password": "secret", "tags": ""})
 	callAPI(t, broker, "PUT", "permissions/%2F/ann", object{"configure": ".*", "write": ".*", "read": ".*"})
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/stomp.js" {
-			http.ServeFile(w, r, "node_modules/@stomp/stompjs/bundles/stomp.umd.min.js")
+		if r.URL.Path == "/client.js" {
+			http.ServeFile(w, r, "node_modules/"+script)
 			return
 		}
-		fmt.Fprintf(w, stompPage, address)
+		fmt.Fprintf(w, page, address)
 	}))
 	t.Cleanup(site.Close)
-	elsewhere := strings.Replace(site.URL, "127.0.0.1", proxyHost, 1)
+	return broker, site.URL, strings.Replace(site.URL, "127.0.0.1", proxyHost, 1)
+}
 
+func TestStompJSWorksFromAPage(t *testing.T) {
+	t.Parallel()
+	broker, here, elsewhere := serveClientPage(t, stompPage, "@stomp/stompjs/bundles/stomp.umd.min.js")
 	ch := broker.Channel()
 	declare(t, ch, "in", nil)
 	declare(t, ch, "out", nil)
 	answers := consume(t, ch, "out", "")
-	for _, page := range []string{site.URL, elsewhere + "/?login=ann&passcode=secret"} {
+	for _, page := range []string{here, elsewhere + "/?login=ann&passcode=secret"} {
 		t.Run("", func(t *testing.T) {
 			p := openTabAt(t, broker, page)
 			for _, body := range []string{"héllo", strings.Repeat("\x00\xff", 1<<19)} {

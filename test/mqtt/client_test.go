@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ func willDelay(seconds int) string     { return "\x18" + u32(seconds) }
 
 // login is a CONNECT. It is of MQTT 5 unless it is old, and its will goes to the topic "will".
 type login struct {
-	id, user             string
+	id, user, password   string
 	old, resume          bool
 	properties           string
 	will, willProperties string
@@ -139,7 +140,7 @@ func (c *client) connectPacket(l login) string {
 	}
 	if l.user != "" {
 		flags |= 0xC0
-		payload += sized(l.user) + sized(password)
+		payload += sized(l.user) + sized(cmp.Or(l.password, password))
 	}
 	return packet(connect, sized("MQTT"), string([]byte{level, flags, 0, 0}), c.properties(l.properties), payload)
 }

@@ -86,3 +86,13 @@ func TestPropertiesCrossToAndFromAMQP(t *testing.T) {
 	equal(t, in.flags, qos1)
 	equal(t, in.properties, "\x03"+sized("text/plain")+user("n", "7")+"\x09"+sized("42"))
 }
+
+func TestAClientThatTakesAliasesGetsThemForItsFirstTopics(t *testing.T) {
+	s := start(t)
+	c := s.connect(login{properties: "\x22" + u16(1)}).subscribe("+", 0)
+	p := s.connect(login{})
+	for _, want := range [][3]string{{"a", "a", "\x23" + u16(1)}, {"b", "b", ""}, {"a", "", "\x23" + u16(1)}} {
+		p.publish(qos1, want[0], "x")
+		equal(t, c.receive(want[1]+"=x").properties, want[2])
+	}
+}
