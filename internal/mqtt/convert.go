@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/field"
@@ -92,6 +93,7 @@ func (w *scratch) fields(in *incoming) proto.PropertyFields {
 			headers = slices.Insert(headers, 0, property{name: []byte(message.ReplyTopicHeader), data: topic.AppendKey(nil, p.data)})
 		case p.id == messageExpiry:
 			f.Flags, f.Expiration = f.Flags|proto.FlagExpiration, strconv.AppendInt(nil, 1000*int64(min(p.number, maxSeconds)), 10)
+			f.Flags, f.Timestamp = f.Flags|proto.FlagTimestamp, uint64(time.Now().Unix())
 		case p.id == userProperty && len(p.name) <= math.MaxUint8 && !slices.Contains(reservedHeaders, string(p.name)):
 			headers = append(headers, p)
 		}

@@ -41,5 +41,9 @@ func TestMQTTJSWorksFromAPage(t *testing.T) {
 		})
 	}
 	openTabAt(t, broker, elsewhere+"/?version=5").see("p", "Connection refused: Bad User Name or Password")
-	openTabAt(t, broker, broker.HTTPURL).showsRetained()
+
+	console := openTab(t, broker)
+	console.logIn("guest", "guest")
+	console.visit("#/vhosts/%2F")
+	console.see("dd", "2 MiB")
 }

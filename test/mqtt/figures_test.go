@@ -19,7 +19,7 @@ func startMeasuring(t *testing.T) server {
 	if !*full {
 		t.Skip("needs -full")
 	}
-	return start(t)
+	return startAlone(t)
 }
 
 // processorTime returns how much the broker's process has used.

@@ -23,6 +23,11 @@ type server struct {
 func start(t *testing.T, flags ...string) server {
 	t.Helper()
 	t.Parallel()
+	return startAlone(t, flags...)
+}
+
+func startAlone(t *testing.T, flags ...string) server {
+	t.Helper()
 	mqtt, ws := brokertest.ReserveAddress(t), brokertest.ReserveAddress(t)
 	return server{brokertest.Start(t, append(flags, "--mqtt-listen", mqtt, "--ws-listen", ws)...), t, mqtt, ws}
 }

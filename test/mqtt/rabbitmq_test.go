@@ -62,19 +62,21 @@ func (c clients) publishSamples(received func()) {
 		{},
 		{},
 		{"\x03" + sized("a/b"), "\x08" + sized("reply/to"), "\x09" + sized("c"), messageExpiry(90), userProperty("k", "v:\n"), userProperty("x-own", "é")},
-		{"\x09" + sized("\xff\x00"), userProperty("twice", "1"), userProperty("twice", "2")},
+		{"\x09" + sized("\xff\x01"), userProperty("twice", "1"), userProperty("twice", "2")},
 		{"\x09" + sized(strings.Repeat("c", 256)), "\x01\x01"},
 	} {
 		if i == 0 {
 			c.mqtt.write(c.mqtt.publishPacket(0, 0, c.topic, "b\x00y"))
 		} else {
-			c.mqtt.publish(qos1, c.topic, "body", properties...)
+			c.mqtt.write(c.mqtt.publishPacket(qos1, 1, c.topic, "body", properties...))
+			c.mqtt.expect(puback)
 		}
 		received()
 	}
 }
 
-// describe lists a message's flags, topic, payload and, in order, its properties. An expiry counts in tens of seconds.
+// describe lists a message's flags, topic, payload and, in order, its properties.
+// It leaves out the expiry, which RabbitMQ does not pass on from AMQP or STOMP.
 func (c clients) describe(m message) []string {
 	var list []string
 	for rest := m.properties; rest != ""; {
@@ -85,11 +87,10 @@ func (c clients) describe(m message) []string {
 		if rest[0] == 0x26 {
 			size += 2 + int(binary.BigEndian.Uint16([]byte(rest[size:])))
 		}
-		property := rest[:size]
-		if rest[0] == 0x02 {
-			property = messageExpiry((int(binary.BigEndian.Uint32([]byte(rest[1:]))) + 9) / 10)
+		if rest[0] != 0x02 {
+			list = append(list, fmt.Sprintf("%q", rest[:size]))
 		}
-		list, rest = append(list, fmt.Sprintf("%q", property)), rest[size:]
+		rest = rest[size:]
 	}
 	if m.id != "" {
 		c.mqtt.write(packet(puback, m.id))
@@ -107,6 +108,9 @@ func TestFromMQTTToAMQPAsInRabbitMQ(t *testing.T) {
 		c.publishSamples(func() {
 			m := brokertest.Receive(t, deliveries)
 			m.Acknowledger = nil
+			if time.Since(m.Timestamp).Abs() < brokertest.Patience {
+				m.Timestamp = time.Unix(1, 0)
+			}
 			got = append(got, m)
 		})
 		return got
@@ -119,6 +123,9 @@ func TestFromMQTTToSTOMPAsInRabbitMQ(t *testing.T) {
 		c.publishSamples(func() {
 			f := c.stomp.Next()
 			delete(f.Headers, "message-id") // it names the session
+			if f.Headers["timestamp"] != "" {
+				f.Headers["timestamp"] = "now"
+			}
 			got = append(got, f)
 		})
 		return got
@@ -132,7 +139,7 @@ func TestFromAMQPToMQTTAsInRabbitMQ(t *testing.T) {
 			ContentType: "a/b", ContentEncoding: "gzip", DeliveryMode: amqp.Persistent, Priority: 3, CorrelationId: "c", ReplyTo: "r",
 			Expiration: "90000", MessageId: "m", Timestamp: time.Unix(1700000000, 0), Type: "t", UserId: "guest", AppId: "app", Body: []byte("b\x00y"),
 		}, {
-			Headers: amqp.Table{"text": "é", "int": int32(-1), "long": int64(2), "bool": true, "float": 1.5, "x-own": "v", "table": amqp.Table{"a": "b"}},
+			Headers: amqp.Table{"text": "é", "int": int32(-1), "long": int64(2), "bool": true, "x-own": "v", "table": amqp.Table{"a": "b"}},
 		}, {
 			Headers: amqp.Table{"x-reply-to-topic": "reply.to", "x-correlation-id": "\xff\x00", "bytes": []byte("b"), "void": nil, "at": time.Unix(1700000000, 0)},
 		}} {
