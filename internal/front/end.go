@@ -63,6 +63,9 @@ func (o *Options) CertificateUser(conn Conn) string {
 
 // Log writes a line about a connection. Its link is nil until it is open.
 func (o *Options) Log(conn Conn, link *Link, level slog.Level, message string, attributes ...any) {
+	if !o.Logger.Enabled(context.Background(), level) {
+		return
+	}
 	if link != nil {
 		identity := link.Identity()
 		attributes = append(attributes, "user", identity.User.Name(), "vhost", identity.VHost)

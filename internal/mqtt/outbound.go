@@ -1,11 +1,13 @@
 package mqtt
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"errors"
 	"maps"
 	"math"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,6 +85,27 @@ type outgoing struct {
 	matched, wanted bool
 	granted         byte
 	retained        bool
+
+	// If stamp is not 0, the above holds for any message with no notes and this key and properties, to the subscriptions that have that stamp.
+	stamp       uint64
+	key, stored []byte
+	matchBytes  int // how much of list is from the subscriptions
+}
+
+// prepare finds a delivery's topic and what the subscriptions ask of it, unless that is as for the last.
+func (s *Session) prepare(m *outgoing, d *broker.Delivery, own bool) {
+	plain := own && len(d.Notes) == 0 && len(d.Properties) <= len(plainProperties[0])
+	if plain && m.stamp != 0 && m.stamp == s.stamp && bytes.Equal(m.key, d.RoutingKey) && bytes.Equal(m.stored, d.Properties) {
+		m.list = m.list[:m.matchBytes]
+		return
+	}
+	m.origin, m.name, m.list = originOf(d.Message), message.AppendTopic(m.name[:0], d.Message), m.list[:0]
+	m.matched, m.wanted, m.granted, m.retained, m.stamp = false, false, 0, false, 0
+	s.match(m, d, own)
+	if plain && m.matched {
+		m.stamp, m.matchBytes = s.stamp, len(m.list)
+		m.key, m.stored = append(m.key[:0], d.RoutingKey...), append(m.stored[:0], d.Properties...)
+	}
 }
 
 var outgoings = sync.Pool{New: func() any { return new(outgoing) }}
@@ -90,9 +113,8 @@ var outgoings = sync.Pool{New: func() any { return new(outgoing) }}
 func (o *output) Deliver(d *broker.Delivery) {
 	s, m := (*Session)(o), outgoings.Get().(*outgoing)
 	defer outgoings.Put(m)
-	*m = outgoing{origin: originOf(d.Message), name: message.AppendTopic(m.name[:0], d.Message), list: m.list[:0]}
 	own := string(d.ConsumerTag) == sessionTag
-	s.match(m, d, own)
+	s.prepare(m, d, own)
 	qos, id, f := min(m.qos, m.granted), ownID(d.Sequence), flight{d.Tag, d.Sequence, puback}
 	if !own {
 		qos = min(qos, 1)
@@ -181,8 +203,7 @@ func (s *Session) abbreviate(m *outgoing) (name []byte, alias uint16) {
 var notInTopics = strings.NewReplacer("+", "_", "#", "_", "\x00", "_")
 
 func varintBytes(n int) int {
-	var room [binary.MaxVarintLen64]byte
-	return binary.PutUvarint(room[:], uint64(n))
+	return (bits.Len(uint(n)|1) + 6) / 7
 }
 
 func (s *Session) hasRoomFor(id uint16) bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/message"
@@ -32,9 +33,12 @@ type subscriptions struct {
 	wildcards []*broker.Subscription
 	groups    map[string]*broker.Subscription // by consumer tag
 	noLocal   int
+	stamp     uint64                  // changes with them, and is no other session's
 	unjoined  []*broker.Subscription  // the groups that a resumed session has yet to consume from
 	copies    map[string]*pendingCopy // by filter
 }
+
+var lastStamp atomic.Uint64
 
 func textOf(sub *broker.Subscription) string {
 	if sub.Group == "" {
@@ -56,6 +60,7 @@ func (s *subscriptions) add(sub *broker.Subscription) {
 }
 
 func (s *subscriptions) remove(text string) {
+	s.stamp = lastStamp.Add(1)
 	if sub := s.byText[text]; sub != nil {
 		delete(s.byText, text)
 		s.wildcards = slices.DeleteFunc(s.wildcards, func(other *broker.Subscription) bool { return other == sub })

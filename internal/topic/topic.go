@@ -35,7 +35,9 @@ func ValidFilter(filter string) bool {
 }
 
 // HasWildcard reports whether a filter can match more than one topic.
-func HasWildcard(filter string) bool { return strings.ContainsAny(filter, "+#") }
+func HasWildcard(filter string) bool {
+	return strings.Contains(filter, "+") || strings.Contains(filter, "#")
+}
 
 // Matches reports whether a valid filter matches a topic. One that starts with a wildcard matches none that starts with $.
 func Matches(filter string, name []byte) bool {

@@ -45,5 +45,5 @@ func TestMQTTJSWorksFromAPage(t *testing.T) {
 	console := openTab(t, broker)
 	console.logIn("guest", "guest")
 	console.visit("#/vhosts/%2F")
-	console.see("dd", "2 MiB")
+	console.see("dd", "1 MiB")
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/leveretmq/leveret/test/scale/footprint"
 )
 
@@ -91,13 +93,19 @@ func TestMeasureAFleetReconnecting(t *testing.T) {
 	}
 	s.API("POST", "/api/definitions", `{"users":[`+strings.Join(users, ",")+`],"permissions":[`+strings.Join(permissions, ",")+`]}`)
 	logins := make([]login, count)
+	var provisioning errgroup.Group
+	provisioning.SetLimit(8)
 	for i := range logins {
-		var generated struct{ Password string }
-		name := "device-" + strconv.Itoa(i)
-		must(t, json.Unmarshal([]byte(s.API("POST", "/api/users/"+name+"/password", "")), &generated))
-		logins[i] = kept(name)
-		logins[i].user, logins[i].password, logins[i].will = name, generated.Password, "offline"
+		provisioning.Go(func() error {
+			var generated struct{ Password string }
+			name := "device-" + strconv.Itoa(i)
+			err := json.Unmarshal([]byte(s.API("POST", "/api/users/"+name+"/password", "")), &generated)
+			logins[i] = kept(name)
+			logins[i].user, logins[i].password, logins[i].will = name, generated.Password, "offline"
+			return err
+		})
 	}
+	must(t, provisioning.Wait())
 	clients := s.connectAll(logins)
 	subscribeAll(clients)
 	s.Kill()

@@ -96,3 +96,26 @@ func TestAClientThatTakesAliasesGetsThemForItsFirstTopics(t *testing.T) {
 		equal(t, c.receive(want[1]+"=x").properties, want[2])
 	}
 }
+
+func TestLikeMessagesFollowEachSubscriptionAndItsChanges(t *testing.T) {
+	s := start(t)
+	p, a, b := s.connect(login{}), s.connect(login{}).subscribe("t", 0, "\x0b\x01"), s.connect(login{}).subscribe("t", 1, "\x0b\x02")
+	expect := func(c *client, flags byte, properties string) {
+		m := c.receive("t=x")
+		equal(t, m.flags, flags)
+		equal(t, m.properties, properties)
+	}
+	for range 3 {
+		p.publish(qos1, "t", "x")
+		expect(a, 0, "\x0b\x01")
+		expect(b, qos1, "\x0b\x02")
+	}
+	b.leave()
+	for _, qos := range []byte{0, 1} {
+		a.subscribe("t", qos)
+		p.publish(qos1, "t", "x")
+		expect(a, qos<<1, "")
+	}
+	p.write(p.publishPacket(0, 0, "t", "x"))
+	expect(a, 0, "")
+}
