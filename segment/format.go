@@ -33,6 +33,7 @@ const (
 	lengthMask = 1<<offsetBits - 1
 	flagEnd    = 1 << 31 // the segment ends here; the digest field holds the next one's number
 	flagMarked = 1 << 30
+	flagSeal   = 1 << 29
 )
 
 var (
@@ -99,6 +100,9 @@ type batchHeader struct {
 }
 
 func (h batchHeader) size() int { return align(batchHeaderBytes + h.length) }
+
+// successor returns the number of the segment that an end batch leads to.
+func (h batchHeader) successor(of uint64) uint64 { return of + uint64(h.digest-uint32(of)) }
 
 func align(n int) int { return (n + batchAlignment - 1) &^ (batchAlignment - 1) }
 

@@ -34,6 +34,8 @@ type Options struct {
 	Volatile bool
 	// ReadOnly logs can be recovered and read. Nothing on disk is changed.
 	ReadOnly bool
+	// Replica is set if the log is one of several copies.
+	Replica *Replica
 	// OnRoll, if set, is called when a segment is full. It must not block or use the log.
 	OnRoll func()
 	// OnStarved, if set, is called when [Log.Starved] becomes true. The same holds for it.
@@ -184,7 +186,10 @@ func (l *Log) makeRoom(size int, urgency Urgency) error {
 
 // roll ends the tail and goes on in a segment with room for size bytes.
 func (l *Log) roll(size int) error {
-	next, err := l.takeNext(size)
+	return l.rollTo(l.takeNext(size))
+}
+
+func (l *Log) rollTo(next *segment, err error) error {
 	if err != nil {
 		return err
 	}
@@ -223,9 +228,11 @@ func (l *Log) roll(size int) error {
 // Close syncs what was appended and releases the files. Nobody may be reading.
 func (l *Log) Close() error {
 	l.endSnapshots()
-	err := l.Err()
-	if err == nil && !l.options.Volatile && !l.options.ReadOnly {
-		err = l.Await(l.End())
+	var err error
+	if l.options.Replica == nil { // a replica's owner has waited for what could be agreed
+		if err = l.Err(); err == nil && !l.options.Volatile && !l.options.ReadOnly {
+			err = l.Await(l.End())
+		}
 	}
 	l.mu.Lock()
 	if l.lazySet {
@@ -245,7 +252,7 @@ func (l *Log) Close() error {
 		err = errors.Join(err, s.close())
 	}
 	if l.options.Volatile {
-		err = errors.Join(err, l.removeFiles())
+		err = errors.Join(err, Remove(l.dir, l.options.Extension))
 	}
 	return err
 }

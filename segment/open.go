@@ -3,11 +3,7 @@ package segment
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/leveretmq/leveret/disk"
 )
@@ -26,51 +22,25 @@ func Open(dir disk.Dir, options Options) (*Log, error) {
 	l.salt = le.Uint32(salt[:])
 
 	if options.Volatile {
-		if err := l.removeFiles(); err != nil {
+		if err := Remove(dir, options.Extension); err != nil {
 			return nil, err
 		}
 		l.workers.Go(l.runSupply)
 		return l, nil
 	}
-	if err := l.load(); err != nil {
+	err := l.load()
+	if err == nil {
+		err = l.survey()
+	}
+	if err != nil {
 		_ = l.Close()
 		return nil, err
 	}
-	l.survey()
 	return l, nil
 }
 
-type fileName struct {
-	name   string
-	number uint64
-	spare  bool
-}
-
-// files lists the log's files by number.
-func (l *Log) files() ([]fileName, error) {
-	names, err := l.dir.List()
-	var files []fileName
-	for _, name := range names {
-		base, isSpare := strings.CutSuffix(name, spareSuffix)
-		digits, _, _ := strings.Cut(base, ".")
-		if number, err := strconv.ParseUint(digits, 10, 33); err == nil && base == l.name(number) {
-			files = append(files, fileName{name, number, isSpare})
-		}
-	}
-	slices.SortFunc(files, func(a, b fileName) int { return cmp.Compare(a.number, b.number) })
-	return files, err
-}
-
-func (l *Log) removeFiles() error {
-	files, err := l.files()
-	for _, f := range files {
-		err = errors.Join(err, l.dir.Remove(f.name))
-	}
-	return err
-}
-
 func (l *Log) load() error {
-	files, err := l.files()
+	files, err := listFiles(l.dir, l.options.Extension)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 )
@@ -26,7 +27,7 @@ func (l *Log) Marked() iter.Seq[[]byte] {
 			s = l.scannable(s)
 			var payloads [][]byte
 			for offset, header := range l.headers(s, firstBatchAt) {
-				if header.flags&flagMarked != 0 && position(s.number, offset) < l.found.end {
+				if header.flags&flagMarked != 0 && position(s.number, offset) < l.recoverable() {
 					_ = l.salvage(s, offset+batchHeaderBytes, offset+batchHeaderBytes+header.length, Visitor{
 						Record: func(_ Position, payload []byte) error { payloads = append(payloads, payload); return nil },
 						Damage: func(Damage) {}, // Recover reports it
@@ -64,10 +65,23 @@ func (l *Log) headers(s *segment, offset int) iter.Seq2[int, batchHeader] {
 type extent struct {
 	synced Position // the furthest that any header says the log was synced
 	end    Position // of the unbroken run of batches from there
+	seals  []Seal
+}
+
+// recoverable returns how far Recover visits. The rest of a replica may yet be dropped.
+func (l *Log) recoverable() Position {
+	if l.options.Replica != nil {
+		return l.found.synced
+	}
+	return l.found.end
 }
 
 // survey finds the log's extent. Headers never go back on what is synced, so the newest say it all.
-func (l *Log) survey() {
+func (l *Log) survey() error {
+	r := l.options.Replica
+	if r != nil {
+		l.found.synced = max(r.Base, r.Agreed)
+	}
 	for _, s := range slices.Backward(l.list()) {
 		written := false
 		for _, header := range l.headers(l.scannable(s), firstBatchAt) {
@@ -78,7 +92,11 @@ func (l *Log) survey() {
 		}
 	}
 	ignore := Visitor{Record: func(Position, []byte) error { return nil }, Damage: func(Damage) {}}
-	l.found.end, _ = l.replay(l.found.synced, 0, ignore)
+	l.found.end, _ = l.replay(l.found.synced, 0, 0, ignore)
+	if r != nil {
+		return l.surveySeals()
+	}
+	return nil
 }
 
 // Recover visits the records from position from on, and makes the log ready
@@ -88,21 +106,28 @@ func (l *Log) survey() {
 // Then it is damage: it is reported, its intact records are visited, and the scan goes on.
 func (l *Log) Recover(from, complete Position, visitor Visitor) error {
 	if l.options.ReadOnly {
-		_, err := l.replay(from, complete, visitor)
+		_, err := l.replay(from, 0, complete, visitor)
 		return err
 	}
 	if err := l.secure(); err != nil {
 		return err
 	}
-	end, err := l.replay(from, complete, visitor)
+	if l.options.Replica != nil {
+		if _, err := l.replay(from, l.found.synced, complete, visitor); err != nil {
+			return err
+		}
+		return l.resume(l.found.end)
+	}
+	end, err := l.replay(from, 0, complete, visitor)
 	if err != nil {
 		return err
 	}
 	return l.resume(end)
 }
 
-func (l *Log) replay(from, complete Position, visitor Visitor) (end Position, err error) {
-	scan := scan{log: l, visitor: visitor, synced: l.found.synced, complete: complete}
+// replay goes on to the log's end if until is 0.
+func (l *Log) replay(from, until, complete Position, visitor Visitor) (end Position, err error) {
+	scan := scan{log: l, visitor: visitor, synced: cmp.Or(until, l.found.synced), complete: complete}
 	list := l.from(from.Segment())
 	for i, s := range list {
 		if i == 0 && from != 0 && s.number != from.Segment() {
@@ -113,10 +138,14 @@ func (l *Log) replay(from, complete Position, visitor Visitor) (end Position, er
 		if s.number == from.Segment() {
 			offset = min(max(offset, from.Offset()), len(s.data)-batchHeaderBytes)
 		}
+		last := until != 0 && s.number >= until.Segment()
+		if last {
+			s = &segment{number: s.number, data: s.data[:max(offset, min(until.Offset(), len(s.data)))]}
+		}
 		if end, successor, err = scan.segment(s, offset); err != nil {
 			return 0, err
 		}
-		if successor == 0 {
+		if successor == 0 || last {
 			break
 		}
 		if next := position(successor, 0); l.find(successor) == nil && successor != unknownSuccessor && s.number >= complete.Segment() {
@@ -156,13 +185,16 @@ func (sc *scan) segment(s *segment, offset int) (end Position, successor uint64,
 		first := offset + batchHeaderBytes
 		switch {
 		case ok && header.flags&flagEnd != 0:
-			return at, s.number + uint64(header.digest-uint32(s.number)), nil
+			return at, header.successor(s.number), nil
 		case ok && l.intact(s.data[first:first+header.length], header.digest):
-			err = sc.visit(s, first, first+header.length)
+			if header.flags&flagSeal == 0 {
+				err = sc.visit(s, first, first+header.length)
+			}
 		case offset == firstBatchAt && sc.unused(s):
 			return at, max(sc.skipUntil, unknownSuccessor), nil
 		case at >= sc.synced:
 			return at, 0, nil
+		case ok && header.flags&flagSeal != 0: // it held nothing that a visitor could miss
 		case ok:
 			err = l.salvage(s, first, first+header.length, sc.visitor)
 		default:

@@ -1,6 +1,9 @@
 package segment
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // secure puts the batches that are not known to be synced on disk. After kill -9 they may be only
 // in the page cache, and whatever a visitor builds on them may reach the disk at any moment.
@@ -50,6 +53,13 @@ func (l *Log) resume(end Position) error {
 		}
 	}
 	var err error
+	if l.options.Replica != nil {
+		// Another copy may give a number again, under which a spare's old batches would parse.
+		err = l.removeSpares(func(spare) bool { return true })
+	}
+	if err != nil {
+		return err
+	}
 	if len(l.list()) > 0 {
 		err = l.reopenTail(end)
 	} else {
@@ -83,10 +93,16 @@ func (l *Log) reopenTail(end Position) (err error) {
 	l.dataEnd = end
 	l.end.Store(uint64(end))
 	l.commit.synced.Store(uint64(end))
-	if s.unreadable.within(end.Offset(), len(s.data)) {
-		return l.leaveTail()
+	if l.options.Replica != nil {
+		l.Agree(l.found.synced)
 	}
-	return nil
+	switch {
+	case !s.unreadable.within(end.Offset(), len(s.data)):
+		return nil
+	case l.options.Replica != nil:
+		return fmt.Errorf("the disk cannot read all of %s", l.Path(end))
+	}
+	return l.leaveTail()
 }
 
 // leaveTail goes on in a new segment, because a write to a page that cannot be read would fail.

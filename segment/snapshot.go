@@ -45,7 +45,11 @@ func (l *Log) Snapshot(ctx context.Context, patience time.Duration) (*Snapshot, 
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+	return l.SnapshotSynced(ctx, patience)
+}
 
+// SnapshotSynced is Snapshot without the wait for what is not yet synced.
+func (l *Log) SnapshotSynced(ctx context.Context, patience time.Duration) (*Snapshot, error) {
 	l.listMu.Lock()
 	defer l.listMu.Unlock()
 	if l.closed {

@@ -40,7 +40,8 @@ func (l *Log) supplyZeroed() {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.Err() == nil && !l.tail.zeroed && l.supply.next.Load() != nil {
+	// A replica that has only been extended must leave the choice to the copy that it follows.
+	if l.Err() == nil && l.lazy != nil && !l.tail.zeroed && l.supply.next.Load() != nil {
 		_ = l.roll(0) // a failure is kept in Err
 	}
 }
