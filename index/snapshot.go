@@ -81,7 +81,57 @@ func (l *Lane) Rebuild(snapshot []byte) ([]byte, error) {
 	})
 }
 
-func (l *Lane) load(snapshot []byte, attach func(*block) error) ([]byte, error) {
+// Retain settles the entries that a snapshot of another copy of the lane had seen go, and returns the bytes after it.
+func (l *Lane) Retain(snapshot []byte) ([]byte, error) {
+	var gone []block
+	i := 0
+	lack := func(before uint64) {
+		for ; i < len(l.blocks) && l.blocks[i].first < before; i++ {
+			if l.blocks[i].live != 0 {
+				gone = append(gone, l.blocks[i])
+			}
+		}
+	}
+	next, rest, err := readSnapshot(snapshot, func(b block) error {
+		if lack(b.first); i < len(l.blocks) && l.blocks[i].first == b.first {
+			if b.live = l.blocks[i].live &^ b.live; b.live != 0 {
+				gone = append(gone, b)
+			}
+			i++
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	lack(next)
+	for _, b := range gone {
+		for live := b.live; live != 0; live &= live - 1 {
+			if seq := b.first + uint64(bits.TrailingZeros64(live)); seq < next {
+				l.Settle(seq)
+			}
+		}
+	}
+	l.next = max(l.next, next)
+	return rest, nil
+}
+
+func (l *Lane) load(snapshot []byte, attach func(*block) error) (rest []byte, err error) {
+	var b block // outside the loop, as it escapes
+	l.next, rest, err = readSnapshot(snapshot, func(saved block) error {
+		b = saved
+		if err := attach(&b); err != nil {
+			return err
+		}
+		l.blocks = append(l.blocks, b)
+		l.counts.Live += bits.OnesCount64(b.live)
+		return nil
+	})
+	l.counts.Ready, l.counts.ReadyBytes = l.counts.Live, l.counts.LiveBytes
+	return rest, err
+}
+
+func readSnapshot(snapshot []byte, visit func(block) error) (next uint64, rest []byte, err error) {
 	ok := true
 	number := func() uint64 {
 		value, n := binary.Uvarint(snapshot)
@@ -91,7 +141,7 @@ func (l *Lane) load(snapshot []byte, attach func(*block) error) ([]byte, error) 
 		snapshot = snapshot[n:]
 		return value
 	}
-	l.next = number()
+	next = number()
 	var previous block
 	for step := number(); step != 0; step = number() {
 		live, zigzag := ^number(), number()
@@ -101,19 +151,16 @@ func (l *Lane) load(snapshot []byte, attach func(*block) error) ([]byte, error) 
 			ready: live,
 			page:  previous.page + uint32(int64(zigzag>>1)^-int64(zigzag&1)),
 		}
-		if !ok || live == 0 || len(l.blocks) > 0 && b.first <= previous.first {
-			return nil, errMalformed
+		if !ok || live == 0 || previous.live != 0 && b.first <= previous.first {
+			return 0, nil, errMalformed
 		}
 		previous = b
-		if err := attach(&b); err != nil {
-			return nil, err
+		if err := visit(b); err != nil {
+			return 0, nil, err
 		}
-		l.blocks = append(l.blocks, b)
-		l.counts.Live += bits.OnesCount64(live)
 	}
 	if !ok {
-		return nil, errMalformed
+		return 0, nil, errMalformed
 	}
-	l.counts.Ready, l.counts.ReadyBytes = l.counts.Live, l.counts.LiveBytes
-	return snapshot, nil
+	return next, snapshot, nil
 }

@@ -46,9 +46,12 @@ func (l *Log) Synced() Position { return Position(l.commit.synced.Load()) }
 // maxUnsyncedBytes takes a fast disk a few milliseconds, which every confirm behind it must wait.
 const maxUnsyncedBytes = 2 << 20
 
+// UnsyncedBytes returns how much has been written since the last commit began.
+func (l *Log) UnsyncedBytes() int64 { return l.Written() - l.commit.syncedBytes.Load() }
+
 // Behind reports whether bulk writes had better wait, because much is not yet synced. It then asks for a sync.
 func (l *Log) Behind() bool {
-	behind := l.Written()-l.commit.syncedBytes.Load() > maxUnsyncedBytes && l.End() > l.Synced() && l.Err() == nil
+	behind := l.UnsyncedBytes() > maxUnsyncedBytes && l.End() > l.Synced() && l.Err() == nil
 	if behind {
 		l.commit.wanted.ring()
 	}
@@ -124,7 +127,31 @@ func (c *commit) gather() {
 	c.gatherer.Begin()
 }
 
-func (l *Log) sync() error {
+// sync makes one commit.
+func (l *Log) sync() (err error) {
+	c := &l.commit
+	began, before := time.Now(), c.syncedBytes.Load()
+	if r := l.options.Replica; r != nil {
+		err = r.Commit(l.flush)
+	} else {
+		err = l.flush()
+	}
+	bytes := c.syncedBytes.Load() - before
+	if err != nil || bytes == 0 {
+		return err
+	}
+	ended := time.Now()
+	c.mu.Lock()
+	c.gatherer.End(ended, ended.Sub(began))
+	c.mu.Unlock()
+	if l.options.OnSync != nil {
+		l.options.OnSync(bytes, ended.Sub(began))
+	}
+	return nil
+}
+
+// flush puts all that has been written on this disk.
+func (l *Log) flush() error {
 	// Not under mu, which a writer holds for the length of its write.
 	l.listMu.Lock()
 	end, written, tail, full := l.End(), l.Written(), l.tail, l.unsynced
@@ -134,7 +161,6 @@ func (l *Log) sync() error {
 		return err
 	}
 
-	began := time.Now()
 	for _, s := range full {
 		if err := s.file.Sync(); err != nil {
 			return err
@@ -144,18 +170,10 @@ func (l *Log) sync() error {
 	if err := tail.file.Sync(); err != nil {
 		return err
 	}
-	l.commit.synced.Store(uint64(end))
-	ended := time.Now()
-	took := ended.Sub(began)
-	l.commit.mu.Lock()
-	l.commit.gatherer.End(ended, took)
-	l.commit.mu.Unlock()
-
-	bytes := written - l.commit.syncedBytes.Swap(written)
-	l.adaptSupply(tail, bytes)
-	if l.options.OnSync != nil {
-		l.options.OnSync(bytes, took)
+	if l.options.Replica == nil {
+		l.commit.synced.Store(uint64(end))
 	}
+	l.adaptSupply(tail, written-l.commit.syncedBytes.Swap(written))
 	return nil
 }
 

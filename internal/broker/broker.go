@@ -84,6 +84,7 @@ type Broker struct {
 	stopping atomic.Bool
 	sizes    atomicSizes
 	started  bool
+	leads    bool
 }
 
 // Open recovers the broker in dir, or makes a new one.
@@ -92,6 +93,20 @@ func Open(dir disk.Dir, options Options) (*Broker, error) {
 	var err error
 	if b.store, err = store.Open(dir, b.options.Store); err != nil {
 		return nil, err
+	}
+	if err := b.start(); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+// Lead makes a broker of a replica whose node has been elected. Of options.Store it uses the Logger.
+// Close then leaves the store's files open, for the cluster.
+func Lead(replica *store.Store, options Options) (*Broker, error) {
+	b := newBroker(options)
+	b.store, b.leads = replica, true
+	if err := replica.Lead(b.options.Store.OnDiskLow); err != nil {
+		return nil, errors.Join(err, b.Close())
 	}
 	if err := b.start(); err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -193,6 +208,10 @@ func (b *Broker) Close() error {
 		b.storeSkew()
 	}
 	b.batches.stop()
+	if b.leads {
+		b.store.Stop()
+		return nil
+	}
 	return b.store.Close()
 }
 
@@ -241,6 +260,9 @@ func (b *Broker) Totals() Counters { return b.totals.load() }
 func storeError(err error) *refusal.Error {
 	if store.IsDiskFull(err) {
 		return refusal.New(refusal.Exhausted, "the broker's disk is full")
+	}
+	if errors.Is(err, store.ErrDeposed) {
+		return refusal.New(refusal.Dismissed, "%v", err)
 	}
 	return refusal.New(refusal.Internal, "the broker cannot write to its log: %v", err)
 }

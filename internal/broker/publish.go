@@ -126,6 +126,8 @@ func (c *Client) admitPublish(p *Publication, passesAlarms bool) error {
 		if c.Blocked() != "" && !c.spendFarewell(len(p.Body)+len(p.Properties)) {
 			return ErrLater // the alarm's end wakes every client
 		}
+	case c.broker.store.Overrun():
+		return c.later(1)
 	}
 	return nil
 }

@@ -24,7 +24,16 @@ type Backup struct {
 
 // Backup takes a snapshot, which must be closed. Nothing waits for it.
 func (s *Store) Backup(ctx context.Context) (*Backup, error) {
-	snapshot, err := s.log.Snapshot(ctx, cmp.Or(s.options.BackupPatience, defaultBackupPatience))
+	return s.backup(ctx, s.log.Snapshot)
+}
+
+// BackupSynced is Backup without the wait for what is not yet synced.
+func (s *Store) BackupSynced(ctx context.Context) (*Backup, error) {
+	return s.backup(ctx, s.log.SnapshotSynced)
+}
+
+func (s *Store) backup(ctx context.Context, take func(context.Context, time.Duration) (*segment.Snapshot, error)) (*Backup, error) {
+	snapshot, err := take(ctx, cmp.Or(s.options.BackupPatience, defaultBackupPatience))
 	if err != nil {
 		return nil, err
 	}

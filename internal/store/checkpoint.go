@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/leveretmq/leveret/segment"
 )
@@ -23,14 +24,17 @@ type checkpoint struct {
 func (s *Store) Checkpoint() error {
 	s.maintenance.mu.Lock()
 	defer s.maintenance.mu.Unlock()
-	return s.checkpoint(false)
+	return s.checkpoint(false, nil)
 }
 
 // checkpoint stops nothing: each queue is saved at its own moment, and replaying a record whose
-// effect is already saved changes nothing.
-func (s *Store) checkpoint(clean bool) error {
+// effect is already saved changes nothing. retiring is the segments that will go once it is written.
+func (s *Store) checkpoint(clean bool, retiring []usage) error {
 	held, written := s.pages.Held(), s.log.Written()
 	c := checkpoint{from: s.log.End(), clean: clean}
+	if s.follower != nil {
+		c.from = s.follower.applied
+	}
 	for _, q := range s.allQueues() {
 		if q.durable {
 			c.queues = q.appendSnapshot(c.queues)
@@ -41,29 +45,46 @@ func (s *Store) checkpoint(clean bool) error {
 	s.mu.Unlock()
 
 	// Whatever the checkpoint names must be on disk before it is.
-	if err := s.log.Await(s.log.End()); err != nil {
-		return err
+	if s.follower == nil {
+		if err := s.log.Await(s.log.End()); err != nil {
+			return err
+		}
 	}
 	if err := s.pages.Sync(); err != nil {
 		// The kernel may drop the pages, and the queues would then read stale entries.
 		return s.log.Fail(fmt.Errorf("syncing the index: %w", err))
 	}
-	batch, record := s.log.NewBatch(), c.encode()
-	batch.Mark()
-	for range checkpointCopies {
-		batch.Add(record)
+	record := c.encode()
+	if s.follower == nil {
+		if err := s.appendCheckpoint(record, retiring); err != nil {
+			return err
+		}
 	}
-	_, end, err := s.log.Append(&batch, segment.Vital)
-	if err == nil {
-		err = s.log.Await(end)
-	}
-	if err != nil {
-		return err
+	if s.savesOwn {
+		if err := s.saveOwnCheckpoint(record); err != nil {
+			return err
+		}
 	}
 	s.pages.ReleaseHeld(held)
 	s.maintenance.checkpointedAt = written
 	s.maintenance.checkpoints.Add(1)
 	return nil
+}
+
+func (s *Store) appendCheckpoint(record []byte, retiring []usage) error {
+	batch := s.log.NewBatch()
+	batch.Mark()
+	if s.options.Replica != nil && len(retiring) > 0 {
+		batch.Add(s.keptRecord(retiring))
+	}
+	for range checkpointCopies {
+		batch.Add(record)
+	}
+	_, end, err := s.log.Append(&batch, segment.Vital)
+	if err != nil {
+		return err
+	}
+	return s.log.Await(end)
 }
 
 // unusedLane stands in a checkpoint for a priority that a queue has not used.
@@ -95,12 +116,18 @@ func (q *Queue) appendSnapshot(dst []byte) []byte {
 
 // restore loads the queues of a checkpoint. load reads one lane's snapshot and returns what follows.
 func (s *Store) restore(c checkpoint, load func(*lane, []byte) ([]byte, error)) error {
+	return s.eachSaved(c, func(q *Queue) { q.seenAt = s.ownAgreed }, load, func(q *Queue, ref Ref, r retry) { q.retries.set(ref, r) })
+}
+
+// eachSaved goes through the queues of a checkpoint, with their lanes and, unless it is nil, their retries.
+func (s *Store) eachSaved(c checkpoint, visit func(*Queue), load func(*lane, []byte) ([]byte, error), retried func(*Queue, Ref, retry)) error {
 	d := decoder{data: c.queues}
 	for d.more() {
 		q, lanes := s.queue(d.number()), d.number()
-		if lanes > 256 || len(q.lanes) > 0 {
+		if lanes > 256 {
 			return errMalformed
 		}
+		visit(q)
 		for priority := range lanes {
 			l := q.grow(uint8(priority))
 			l.taken = d.number()
@@ -110,11 +137,14 @@ func (s *Store) restore(c checkpoint, load func(*lane, []byte) ([]byte, error)) 
 			}
 			d.at = len(d.data) - len(rest)
 			if l.Next() == 0 {
-				q.lanes = q.lanes[:len(q.lanes)-1]
+				i, _ := q.search(uint8(priority))
+				q.lanes = slices.Delete(q.lanes, i, i+1)
 			}
 		}
 		for n := d.number(); n > 0 && !d.failed; n-- {
-			q.retries.set(Ref(d.number()), newRetry(d.number(), int64(d.number())))
+			if ref, r := Ref(d.number()), newRetry(d.number(), int64(d.number())); retried != nil {
+				retried(q, ref, r)
+			}
 		}
 	}
 	return d.err()

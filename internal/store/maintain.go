@@ -25,11 +25,12 @@ const (
 
 // maintenance is the background work: checkpoints, reclaiming space and watching the disk.
 type maintenance struct {
-	rolled  chan struct{} // tells maintain of a full segment
-	spent   chan struct{} // and watchSpace
-	changed atomic.Bool   // since the last tick
-	diskLow atomic.Bool
-	started bool
+	rolled    chan struct{} // tells maintain of a full segment
+	spent     chan struct{} // and watchSpace
+	changed   atomic.Bool   // since the last tick
+	diskLow   atomic.Bool
+	othersLow atomic.Bool
+	started   bool
 
 	reserveBytes atomic.Int64
 	checking     sync.Mutex // held by checkDisk, so that an old answer cannot overwrite a newer one
@@ -95,7 +96,7 @@ func (s *Store) maintain() {
 				err = s.trim()
 			}
 		}
-		if err = errors.Join(err, s.Err()); err != nil && err.Error() != lastError {
+		if err = errors.Join(err, s.Err()); err != nil && err.Error() != lastError && !errors.Is(err, ErrDeposed) {
 			lastError = err.Error()
 			if s.Err() != nil {
 				s.logger.Error("the log has failed: nothing more will be confirmed until the broker is restarted", "error", s.Err())
@@ -131,7 +132,7 @@ func (s *Store) keepUp() error {
 		}
 	}
 	if s.log.Written()-m.checkpointedAt >= checkpointSegments*int64(s.options.SegmentBytes) {
-		return s.checkpoint(false)
+		return s.checkpoint(false, nil)
 	}
 	return nil
 }
@@ -173,6 +174,7 @@ func (s *Store) checkDisk() {
 	}
 	reserve := s.maintenance.reserveBytes.Load()
 	low := free+s.log.SpareBytes()+s.transient.SpareBytes() < reserve
+	low = low || s.maintenance.othersLow.Load()
 	// Free bytes do not show a quota, so a segment that cannot be made may be the first sign.
 	low = low || reserve > 0 && (lacksSpace(s.log) || lacksSpace(s.transient))
 	if !low && s.DiskLow() {

@@ -18,6 +18,7 @@ type Queue struct {
 	id      uint64
 	durable bool
 	claimed bool
+	seenAt  Position // on a follower, no earlier than its first record
 
 	// Changed under both locks.
 	lanes   []lane // by rising priority, of those that have been used

@@ -210,14 +210,17 @@ func (s *Store) stopping() bool {
 func (s *Store) retire(censuses [2]*census) error {
 	for _, c := range slices.Backward(censuses[:]) {
 		dead := c.dead()
+		if c.log == s.log && s.options.Replica != nil {
+			dead = s.withoutNeeded(dead)
+		}
 		// A dead segment may hold the acks of messages in a live one. A checkpoint takes their place.
 		if c.log == s.log && len(dead) > 0 {
-			if err := s.checkpoint(false); err != nil {
+			if err := s.checkpoint(false, dead); err != nil {
 				return err
 			}
 		}
 		for _, u := range dead {
-			if err := c.log.Retire(u.Number); err != nil {
+			if err := s.retireSegment(c.log, u.Number); err != nil {
 				return err
 			}
 			delete(s.maintenance.compacted, segmentKey{c.log, u.Number})

@@ -16,6 +16,7 @@ const (
 	kindPacked     = 4 // message records copied by compaction, compressed
 	kindCheckpoint = 5
 	kindStarted    = 6
+	kindKept       = 7 // the segments that a cluster's leader keeps
 )
 
 var errMalformed = errors.New("a record with a valid checksum is malformed")

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,13 +25,13 @@ type Recovery struct {
 // Recovery returns what Open found.
 func (s *Store) Recovery() Recovery { return s.recovery }
 
-// recover loads the last checkpoint and replays the log from where that began.
-func (s *Store) recover(rebuild bool) error {
-	c, err := s.lastCheckpoint()
-	if err != nil {
-		return err
-	}
+// recover loads the last checkpoint, which for a replica is its own, and replays the log from where that began.
+func (s *Store) recover(rebuild bool, own []byte) (err error) {
+	var c checkpoint
 	if !rebuild {
+		if c, err = s.lastCheckpoint(own); err != nil {
+			return err
+		}
 		err = s.restoreFromIndex(c)
 		if rebuild = errors.Is(err, index.ErrStale); rebuild {
 			s.logger.Warn("the index is missing or damaged; rebuilding it from the log", "file", s.dir.Path(indexFileName))
@@ -39,9 +40,7 @@ func (s *Store) recover(rebuild bool) error {
 	replayFrom := c.from
 	if rebuild {
 		replayFrom = 0
-		if err = s.resetQueues(); err == nil {
-			err = s.restore(c, func(l *lane, snapshot []byte) ([]byte, error) { return l.Rebuild(snapshot) })
-		}
+		c, err = s.restoreWithoutIndex()
 	}
 	if err != nil {
 		return fmt.Errorf("loading the checkpoint: %w", err)
@@ -49,21 +48,30 @@ func (s *Store) recover(rebuild bool) error {
 	s.nextQueueID = max(s.nextQueueID, c.nextQueueID)
 	s.recovery = Recovery{Clean: c.clean, Rebuilt: rebuild}
 
-	r := replay{store: s, from: c.from}
-	if segments := s.log.Segments(); c.from == 0 && len(segments) > 0 {
-		r.incomplete = segments[0].Number > 1
+	f := &follower{replay: replay{store: s, from: c.from}, saveWanted: rebuild}
+	if s.options.Replica != nil {
+		s.follower = f
 	}
-	if err := s.log.Recover(replayFrom, c.from, segment.Visitor{Record: r.record, Damage: r.damage}); err != nil {
+	if segments := s.log.Segments(); c.from == 0 && len(segments) > 0 {
+		f.incomplete = segments[0].Number > 1
+	}
+	if err := s.log.Recover(replayFrom, c.from, segment.Visitor{Record: f.record, Damage: f.damage}); err != nil {
 		return err
 	}
+	if f.applied = s.log.Synced(); s.follower == nil {
+		s.finishRecovery(f.bytes)
+	}
+	return nil
+}
+
+func (s *Store) finishRecovery(replayedBytes int64) {
 	for _, q := range s.queues {
-		s.finishRecovery(q)
+		s.finishQueue(q)
 	}
 	s.definitions = s.Claim(definitionsQueueID)
 	l := s.definitions.grow(0)
 	l.issued = max(l.issued, 1)
-	s.maintenance.checkpointedAt = -r.bytes
-	return nil
+	s.maintenance.checkpointedAt = s.log.Written() - replayedBytes
 }
 
 // followReplay has recovery tell progress of each segment that it comes to, and stop there if ctx is done.
@@ -85,9 +93,14 @@ func (s *Store) followReplay(ctx context.Context, progress func(done, total int6
 	}
 }
 
-func (s *Store) lastCheckpoint() (checkpoint, error) {
+func (s *Store) lastCheckpoint(own []byte) (checkpoint, error) {
+	if own != nil {
+		return parseCheckpoint(own)
+	}
 	for record := range s.log.Marked() {
-		return parseCheckpoint(record)
+		if record[0] != kindKept {
+			return parseCheckpoint(record)
+		}
 	}
 	return checkpoint{}, nil
 }
@@ -106,21 +119,26 @@ func (s *Store) restoreFromIndex(c checkpoint) error {
 	return s.restore(c, func(l *lane, snapshot []byte) ([]byte, error) { return l.Restore(snapshot, valid) })
 }
 
-func (s *Store) finishRecovery(q *Queue) {
+func (s *Store) restoreWithoutIndex() (checkpoint, error) {
+	c, err := s.lastCheckpoint(nil)
+	if err == nil && s.savesOwn {
+		err = s.saveOwnCheckpoint(nil) // half-rebuilt pages might pass its checks, and name segments that are to go
+	}
+	if err == nil {
+		err = s.resetQueues()
+	}
+	if err != nil {
+		return c, err
+	}
+	return c, s.restore(c, func(l *lane, snapshot []byte) ([]byte, error) { return l.Rebuild(snapshot) })
+}
+
+func (s *Store) finishQueue(q *Queue) {
 	if s.recovery.Rebuilt {
-		var lost []Ref
-		q.Walk(func(ref Ref, e index.Entry) {
-			if e.Position() == 0 {
-				lost = append(lost, ref)
-			}
-		})
-		for _, ref := range lost {
-			q.settle(ref)
-		}
-		if len(lost) > 0 {
+		if lost := q.settleIf(func(e index.Entry) bool { return e.Position() == 0 }); lost > 0 {
 			s.recovery.Damaged = true
 			s.damage.count.Add(1)
-			s.logger.Error("messages that the checkpoint lists are not in the log", "queue_id", q.id, "messages", len(lost))
+			s.logger.Error("messages that the checkpoint lists are not in the log", "queue_id", q.id, "messages", lost)
 		}
 	}
 	for i := range q.lanes {
@@ -144,19 +162,21 @@ type replay struct {
 
 	walker messageWalker
 	last   *Queue
+	at     Position
 	bytes  int64
 }
 
 func (r *replay) queue(id uint64) *Queue {
 	if r.last == nil || r.last.id != id {
 		r.last = r.store.queue(id)
+		r.last.seenAt = cmp.Or(r.last.seenAt, r.at)
 	}
 	return r.last
 }
 
 func (r *replay) record(at Position, record []byte) error {
 	r.store.recovery.ReplayedRecords++
-	r.bytes += int64(len(record))
+	r.at, r.bytes = at, r.bytes+int64(len(record))
 	if r.store.onReplay != nil {
 		if err := r.store.onReplay(at); err != nil {
 			return err
@@ -176,7 +196,15 @@ func (r *replay) record(at Position, record []byte) error {
 		if current {
 			err = r.notes(record)
 		}
-	case kindCheckpoint, kindStarted:
+	case kindCheckpoint:
+		if f := r.store.follower; f != nil && current {
+			err = f.align(record)
+		}
+	case kindKept:
+		if f := r.store.follower; f != nil && current {
+			err = f.noteKept(record)
+		}
+	case kindStarted:
 	default:
 		err = fmt.Errorf("unknown record kind %d", record[0])
 	}

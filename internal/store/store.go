@@ -55,6 +55,8 @@ type Options struct {
 	Probe func() error
 	// BackupPatience is how long the reader of a [Backup] may take nothing. The default is two minutes.
 	BackupPatience time.Duration
+	// Replica is set on a node of a cluster.
+	Replica *Replica
 	// Manual turns background maintenance off. The caller runs Reclaim and Checkpoint.
 	Manual bool
 }
@@ -72,6 +74,10 @@ type Store struct {
 	definitions *Queue
 	recovery    Recovery
 	onReplay    func(Position) error
+
+	follower  *follower // nil unless it is a replica that does not lead
+	savesOwn  bool      // see ownCheckpoint
+	ownAgreed Position
 
 	mu          sync.Mutex
 	queues      map[uint64]*Queue
@@ -138,6 +144,15 @@ func (s *Store) open(logDir disk.Dir, purpose purpose) (err error) {
 		Extension: logExtension, SegmentBytes: s.options.SegmentBytes, ReadOnly: purpose == inspecting,
 		OnRoll: s.maintenance.onRoll, OnStarved: s.maintenance.onRoll, OnSync: s.options.OnSync, OnUnreadable: s.onUnreadable,
 	}
+	var own []byte
+	if r := s.options.Replica; r != nil {
+		if s.ownAgreed, own, err = loadOwnCheckpoint(s.dir); err != nil {
+			return err
+		}
+		s.ownAgreed, s.savesOwn = max(s.ownAgreed, r.Base), true
+		durable.Replica = new(r.Replica)
+		durable.Replica.Agreed = s.ownAgreed
+	}
 	// This comes first: nothing is touched in a directory of a newer format.
 	if s.log, err = segment.Open(logDir, durable); err != nil {
 		return err
@@ -159,7 +174,7 @@ func (s *Store) open(logDir disk.Dir, purpose purpose) (err error) {
 	if err != nil {
 		return err
 	}
-	return s.guarded(func() error { return s.recover(purpose != serving) })
+	return s.guarded(func() error { return s.recover(purpose != serving || s.savesOwn && own == nil, own) })
 }
 
 // Inspect reads and verifies the whole log in dir, and changes nothing there. The index that it
@@ -217,14 +232,22 @@ func (s *Store) Start() error {
 
 // Close writes a checkpoint and releases the files. Nothing else may be using the store.
 func (s *Store) Close() error {
+	s.Stop()
+	return s.closeFiles()
+}
+
+// Stop is the first half of Close, after which a replica's log can still be read. A second call does nothing.
+func (s *Store) Stop() {
+	if s.stopping() {
+		return
+	}
 	close(s.stop)
 	s.workers.Wait()
 	if s.maintenance.started && s.Err() == nil {
-		if err := s.checkpoint(true); err != nil {
+		if err := s.checkpoint(true, nil); err != nil && !errors.Is(err, ErrDeposed) {
 			s.logger.Warn("no checkpoint was written, so the next start will replay more of the log", "error", err)
 		}
 	}
-	return s.closeFiles()
 }
 
 func (s *Store) closeFiles() (err error) {
@@ -242,7 +265,7 @@ func (s *Store) closeFiles() (err error) {
 	return err
 }
 
-// Synced returns how far the log is on disk.
+// Synced returns how far the log is on disk: in a cluster, on this one and on a majority.
 func (s *Store) Synced() Position { return s.log.Synced() }
 
 // Behind reports whether bulk writes had better wait for a sync, which it then asks for.
@@ -334,6 +357,10 @@ func (s *Store) Drop(q *Queue) {
 	if companion := s.Companion(q, false); companion != nil && companion != q {
 		s.Drop(companion)
 	}
+	s.discard(q)
+}
+
+func (s *Store) discard(q *Queue) {
 	q.tail.Lock()
 	q.Lock()
 	q.dropped, q.retries = true, retries{}
