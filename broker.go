@@ -8,6 +8,7 @@ import (
 	"github.com/leveretmq/leveret/internal/audit"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/store"
 )
@@ -15,16 +16,13 @@ import (
 const guestPassword = "guest"
 
 // openBroker recovers the broker, or gives a new one its first vhost and user, and imports the definitions.
-func (s *Server) openBroker() error {
+func (s *Server) openBroker() (err error) {
 	c := &s.config
-	importDefinitions, err := c.readDefinitions()
-	if err != nil {
-		return err
-	}
+	defer func() { s.definitions = nil }()
 	isNew := false
 	var refusal error // Open would blame the first user for it
-	s.broker, err = broker.Open(disk.OS(c.DataDir), broker.Options{
-		Store:            store.Options{Logger: c.Logger, DiskReserveBytes: int64(max(c.DiskReserve, 0)), OnSync: s.commits.Observe, Probe: s.probeDisk},
+	s.broker, err = s.recoverBroker(broker.Options{
+		Store:            s.storeOptions(),
 		MaxMessageBytes:  int(c.MaxMessageSize),
 		AckTimeout:       c.AckTimeout,
 		MemoryLimitBytes: int64(c.MemoryLimit / clientMemoryShare),
@@ -34,7 +32,7 @@ func (s *Server) openBroker() error {
 				return err
 			}
 			// In the same change, so that a file that is refused leaves the directory new.
-			refusal = importDefinitions(change)
+			refusal = s.importDefinitions(change)
 			return refusal
 		},
 	})
@@ -48,31 +46,43 @@ func (s *Server) openBroker() error {
 	if c.DefaultUser+c.DefaultPass+c.DefaultVHost != "" {
 		c.Logger.Info("default-user, default-pass and default-vhost were not applied: the data directory is not new")
 	}
-	return s.broker.Administer(importDefinitions)
+	return s.broker.Administer(s.importDefinitions)
 }
 
-// readDefinitions returns the change that imports the definitions, if there are any.
-func (c *Config) readDefinitions() (func(*broker.Change) error, error) {
-	var files []definitions.File
-	if c.Definitions != "" {
-		var err error
-		if files, err = definitions.ReadPath(c.Definitions); err != nil {
-			return nil, err
+func (s *Server) storeOptions() store.Options {
+	return store.Options{Logger: s.config.Logger, DiskReserveBytes: int64(max(s.config.DiskReserve, 0)), OnSync: s.commits.Observe, Probe: s.probeDisk}
+}
+
+func (s *Server) recoverBroker(options broker.Options) (*broker.Broker, error) {
+	if s.replica != nil {
+		return broker.Lead(s.replica, options)
+	}
+	dir := disk.OS(s.config.DataDir)
+	if err := cluster.CheckSingle(dir); err != nil {
+		return nil, err
+	}
+	return broker.Open(dir, options)
+}
+
+func (s *Server) readDefinitions() (err error) {
+	if s.config.Definitions != "" {
+		s.definitions, err = definitions.ReadPath(s.config.Definitions)
+	}
+	return err
+}
+
+func (s *Server) importDefinitions(change *broker.Change) error {
+	for _, file := range s.definitions {
+		report, err := file.Apply(change, "", "")
+		if err != nil {
+			return fmt.Errorf("definitions file %s: %w", file.Path, err)
+		}
+		change.Record(audit.Event{Kind: audit.DefinitionsImported, Name: file.Path}, "entries", report.Imported.String())
+		for _, note := range report.Notes {
+			s.config.Logger.Warn("part of the definitions has no effect", "note", note)
 		}
 	}
-	return func(change *broker.Change) error {
-		for _, file := range files {
-			report, err := file.Apply(change, "", "")
-			if err != nil {
-				return fmt.Errorf("definitions file %s: %w", file.Path, err)
-			}
-			change.Record(audit.Event{Kind: audit.DefinitionsImported, Name: file.Path}, "entries", report.Imported.String())
-			for _, note := range report.Notes {
-				c.Logger.Warn("part of the definitions has no effect", "note", note)
-			}
-		}
-		return nil
-	}, nil
+	return nil
 }
 
 func (c *Config) firstLogin() (user, password, vhost string) {

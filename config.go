@@ -39,6 +39,11 @@ type Config struct {
 	HTTPSListen   []string `group:"Listeners" name:"https-listen" placeholder:"HOST:PORT" help:"Addresses for the same over TLS."`
 	MetricsListen []string `group:"Listeners" placeholder:"HOST:PORT" help:"Addresses for /metrics with no login."`
 
+	Node              string   `group:"Cluster" placeholder:"NAME" help:"This node's name, if it is one of a cluster."`
+	Cluster           []string `group:"Cluster" placeholder:"NAME=HOST:PORT" help:"Where the nodes reach each other, this one too."`
+	ClusterSecretFile string   `group:"Cluster" placeholder:"FILE" predictor:"file" help:"A secret that all the nodes have, of 16 characters or more."`
+	ClusterListen     []string `group:"Cluster" placeholder:"HOST:PORT" help:"Addresses for the other nodes, in place of this node's in cluster."`
+
 	TLSCert          string `group:"TLS" placeholder:"FILE" predictor:"file" help:"The broker's certificate chain, in PEM."`
 	TLSKey           string `group:"TLS" placeholder:"FILE" predictor:"file" help:"Its private key, in PEM."`
 	TLSClientCA      string `group:"TLS" placeholder:"FILE" predictor:"file" help:"Authorities that sign messaging clients' certificates, in PEM."`

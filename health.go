@@ -22,11 +22,20 @@ const (
 // Ping reports whether the broker still works: every event loop takes a turn, the definitions can
 // be locked, the log syncs what it holds, and the disk completes a write. It gives up when ctx ends.
 func (s *Server) Ping(ctx context.Context) error {
-	if err := s.loops.Ping(ctx); err != nil {
+	probe := s.probeStore
+	if m := s.membership; m != nil {
+		probe = s.probeDisk
+		// Losing the lead is no fault of this node's.
+		if leader := m.leader.Load(); leader != nil {
+			if err := leader.Ping(ctx); err != nil && leader.replica.Err() == nil && m.leader.Load() == leader {
+				return err
+			}
+		}
+	} else if err := s.loops.Ping(ctx); err != nil {
 		return err
 	}
 	probed := make(chan error, 1)
-	go func() { probed <- s.probeStore() }()
+	go func() { probed <- probe() }()
 	select {
 	case err := <-probed:
 		return err

@@ -23,10 +23,6 @@ const httpIdleTimeout = 2 * time.Minute
 // serveHTTP starts everything that speaks HTTP: the API with the console, the metrics and the control socket.
 func (s *Server) serveHTTP() error {
 	c := &s.config
-	// Messages matter more than leveretctl: a full disk must not stop the start.
-	if err := s.listenForControl(); err != nil {
-		c.Logger.Warn("there is no control socket, so leveretctl needs --url", "error", err)
-	}
 	s.scrapes = metrics.Handler(metrics.Options{
 		Broker: s.broker, Commits: s.commits, Links: s.links.Statuses, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
 	})
@@ -45,10 +41,10 @@ func (s *Server) serveHTTP() error {
 	s.api = admin.New(options)
 	s.onStop(s.api.Close)
 
-	s.serveRequests(s.listeners[control], s.api.OperatorHandler())
+	s.serveRequests(slices.Concat(s.listeners[control], s.relayed[control]), s.api.OperatorHandler())
 	for _, v := range c.services() {
 		listeners := slices.Clone(s.listeners[v.protocol])
-		if v.handler == nil || len(listeners) == 0 {
+		if v.handler == nil || len(listeners)+len(s.relayed[v.protocol]) == 0 {
 			continue
 		}
 		if v.secure {
@@ -56,7 +52,7 @@ func (s *Server) serveHTTP() error {
 				listeners[i] = tls.NewListener(l, following(&s.certificates.http))
 			}
 		}
-		s.serveRequests(listeners, v.handler(s))
+		s.serveRequests(append(listeners, s.relayed[v.protocol]...), v.handler(s))
 	}
 	return nil
 }

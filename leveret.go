@@ -18,10 +18,13 @@ import (
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/auth/oauth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/cluster"
+	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/federation"
 	"github.com/leveretmq/leveret/internal/metrics"
 	"github.com/leveretmq/leveret/internal/mqtt"
 	"github.com/leveretmq/leveret/internal/shovel"
+	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/internal/trust"
 	"github.com/leveretmq/leveret/netpoll"
 )
@@ -37,7 +40,8 @@ type Server struct {
 	// Set by Start, and not changed afterwards.
 	config       Config
 	listeners    map[Protocol][]net.Listener
-	certificates certificates
+	certificates *certificates
+	definitions  []definitions.File // until they are imported
 	commits      *metrics.Commits
 	broker       *broker.Broker
 	proxies      trust.Proxies
@@ -51,6 +55,12 @@ type Server struct {
 	api          *admin.Server
 	scrapes      http.Handler
 
+	// In a cluster. A node's Server has a membership and no broker, and that of its broker has a replica.
+	node       *cluster.Node
+	membership *membership
+	replica    *store.Store
+	relayed    map[Protocol][]net.Listener // of clients that are past TLS and any PROXY header
+
 	accepting sync.WaitGroup
 
 	mu      sync.RWMutex   // read-locked while a probe uses the broker
@@ -58,17 +68,36 @@ type Server struct {
 }
 
 // Start opens the data directory and the listeners. Clients can connect when it returns.
+// A node of a cluster does not wait for the others, and refuses clients until there is a leader.
 func Start(config Config) (*Server, error) {
-	s := &Server{config: config, listeners: make(map[Protocol][]net.Listener), commits: metrics.NewCommits()}
+	s := &Server{
+		config: config, certificates: new(certificates), commits: metrics.NewCommits(),
+		listeners: make(map[Protocol][]net.Listener), relayed: make(map[Protocol][]net.Listener),
+	}
 	maps.Copy(s.listeners, config.Listeners)
-	for _, step := range []func() error{
-		s.config.complete, s.prepareBackends, s.Reload, s.openDirectory, s.listen, s.openBroker, s.prepareLogins, s.serveFrontEnds, s.startRelays, s.serveHTTP,
-	} {
-		if err := step(); err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
+	steps := []func() error{s.config.complete, s.prepareBackends, s.Reload, s.readDefinitions}
+	if config.isClustered() {
+		steps = append(steps, s.prepareCluster, s.openDirectory, s.listen, s.joinCluster, s.serveGateways)
+	} else {
+		steps = append(append(steps, s.openDirectory, s.listen), s.brokerSteps()...)
+	}
+	if err := s.run(steps...); err != nil {
+		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) brokerSteps() []func() error {
+	return []func() error{s.openBroker, s.prepareLogins, s.serveFrontEnds, s.startRelays, s.serveHTTP}
+}
+
+func (s *Server) run(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return errors.Join(err, s.Close())
+		}
+	}
+	return nil
 }
 
 func (s *Server) startRelays() error {
@@ -95,7 +124,7 @@ func (s *Server) onStop(stop func()) {
 func (s *Server) Close() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, listeners := range s.listeners {
+	for _, listeners := range slices.AppendSeq(slices.Collect(maps.Values(s.listeners)), maps.Values(s.relayed)) {
 		for _, l := range listeners {
 			_ = l.Close() // whoever serves it may have been first
 		}

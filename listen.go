@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// listen opens the addresses of each protocol that was given no sockets.
+// listen opens the addresses of each protocol that was given no sockets, and the control socket.
 func (s *Server) listen() error {
 	for _, v := range s.config.services() {
 		if len(s.listeners[v.protocol]) > 0 {
@@ -23,6 +23,10 @@ func (s *Server) listen() error {
 				return fmt.Errorf("%s: cannot listen on %s: %w", v.setting(), address, err)
 			}
 		}
+	}
+	// Messages matter more than leveretctl: a full disk must not stop the start.
+	if err := s.listenForControl(); err != nil {
+		s.config.Logger.Warn("there is no control socket, so leveretctl needs --url", "error", err)
 	}
 	return nil
 }

@@ -44,6 +44,7 @@ func (s *Server) serveFrontEnds() (err error) {
 			}
 			return s.loops.Serve(s.proxied(l), open)
 		})
+		s.accept(s.relayed[v.protocol], func(l net.Listener) error { return s.loops.Serve(l, open) })
 	}
 	return nil
 }

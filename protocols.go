@@ -1,10 +1,12 @@
 package leveret
 
 import (
+	"io"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/leveretmq/leveret/internal/admin"
 	"github.com/leveretmq/leveret/internal/amqp091"
 	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/mqtt"
@@ -29,9 +31,10 @@ const (
 	HTTP    Protocol = "http"
 	HTTPS   Protocol = "https"
 	Metrics Protocol = "metrics"
+	Cluster Protocol = "cluster"
 )
 
-// service says how a protocol is served. It has either a front end or a handler.
+// service says how a protocol is served. One for clients has either a front end or a handler.
 type service struct {
 	protocol   Protocol
 	addresses  []string // its setting
@@ -40,22 +43,27 @@ type service struct {
 
 	frontEnd func(*Server) front.End    // runs on the event loops
 	handler  func(*Server) http.Handler // runs on net/http
+
+	// On a node of a cluster that cannot pass a client on, one of these answers it.
+	refuse  func(conn io.ReadWriter, reason string)
+	standby func(*Server) http.Handler
 }
 
 // services has a row for each protocol.
 func (c *Config) services() []service {
 	return []service{
-		{protocol: AMQP, addresses: c.AMQPListen, rabbitName: "amqp", frontEnd: (*Server).amqp},
-		{protocol: AMQPS, addresses: c.AMQPSListen, secure: true, rabbitName: "amqp/ssl", frontEnd: (*Server).amqp},
+		{protocol: AMQP, addresses: c.AMQPListen, rabbitName: "amqp", frontEnd: (*Server).amqp, refuse: amqp091.Refuse},
+		{protocol: AMQPS, addresses: c.AMQPSListen, secure: true, rabbitName: "amqp/ssl", frontEnd: (*Server).amqp, refuse: amqp091.Refuse},
 		{protocol: MQTT, addresses: c.MQTTListen, rabbitName: "mqtt", frontEnd: (*Server).mqtt},
 		{protocol: MQTTS, addresses: c.MQTTSListen, secure: true, rabbitName: "mqtt/ssl", frontEnd: (*Server).mqtt},
 		{protocol: STOMP, addresses: c.STOMPListen, rabbitName: "stomp", frontEnd: (*Server).stomp},
 		{protocol: STOMPS, addresses: c.STOMPSListen, secure: true, rabbitName: "stomp/ssl", frontEnd: (*Server).stomp},
 		{protocol: WS, addresses: c.WSListen, rabbitName: "http/web-stomp", frontEnd: (*Server).webSocket},
 		{protocol: WSS, addresses: c.WSSListen, secure: true, rabbitName: "https/web-stomp", frontEnd: (*Server).webSocket},
-		{protocol: HTTP, addresses: c.HTTPListen, rabbitName: "http", handler: (*Server).management},
-		{protocol: HTTPS, addresses: c.HTTPSListen, secure: true, rabbitName: "https", handler: (*Server).management},
-		{protocol: Metrics, addresses: c.MetricsListen, rabbitName: "http/prometheus", handler: (*Server).metrics},
+		{protocol: HTTP, addresses: c.HTTPListen, rabbitName: "http", handler: (*Server).management, standby: (*Server).unavailable},
+		{protocol: HTTPS, addresses: c.HTTPSListen, secure: true, rabbitName: "https", handler: (*Server).management, standby: (*Server).unavailable},
+		{protocol: Metrics, addresses: c.MetricsListen, rabbitName: "http/prometheus", handler: (*Server).metrics, standby: (*Server).unavailable},
+		{protocol: Cluster, addresses: c.ClusterListen, rabbitName: "clustering"},
 	}
 }
 
@@ -98,6 +106,8 @@ func (s *Server) webSocket() front.End {
 }
 
 func (s *Server) management() http.Handler { return s.api.Handler() }
+
+func (s *Server) unavailable() http.Handler { return admin.Standby(s.node, false) }
 
 func (s *Server) metrics() http.Handler { return s.scrapes }
 

@@ -1,6 +1,7 @@
 package netpoll
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"runtime/debug"
@@ -41,6 +42,7 @@ type Conn struct {
 	next              *Conn         // belongs to whoever set the first signal, and then to the mailbox
 	bytesIn, bytesOut atomic.Uint64
 	loop              *loop
+	earlierTLS        *tls.ConnectionState // of a socket that stands for a connection elsewhere
 	local, remote     net.Addr
 
 	// Owned by the loop.

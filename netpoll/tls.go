@@ -41,7 +41,7 @@ func (s *Server) ServeTLS(l net.Listener, config *tls.Config, handshakeTimeout t
 // TLS returns the outcome of the handshake, or nil on a plain connection.
 func (c *Conn) TLS() *tls.ConnectionState {
 	if c.tls == nil {
-		return nil
+		return c.earlierTLS
 	}
 	return new(c.tls.records.ConnectionState())
 }

@@ -17,6 +17,7 @@ type commands struct {
 	Serve   serve   `cmd:"" help:"Run the broker."`
 	Check   check   `cmd:"" help:"Verify a stopped broker's data directory, and say what it holds."`
 	Restore restore `cmd:"" help:"Make a data directory from a backup."`
+	Revive  revive  `cmd:"" help:"Let the last node of a cluster go on without the others."`
 	Version version `cmd:"" help:"Print the version."`
 }
 

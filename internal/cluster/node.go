@@ -45,7 +45,7 @@ type Options struct {
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Lead starts a broker when this node has been elected. stop is called when it no longer leads.
 	Lead func(*store.Store) (stop func(), err error)
-	// Relayed is given the socket of each client that another node passes on. It must not block.
+	// Relayed is given the socket of each client that another node passes on.
 	Relayed func(protocol string, socket net.Conn)
 	Tick    time.Duration
 }

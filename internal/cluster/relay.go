@@ -93,6 +93,9 @@ func describeClient(protocol string, conn net.Conn) *client {
 	return c
 }
 
+// Leads reports whether this node's broker serves.
+func (n *Node) Leads() bool { return n.view.Load().serving }
+
 // AwaitLeader waits through an election, and reports whether this node is the one that serves.
 // Its error says why none does.
 func (n *Node) AwaitLeader(ctx context.Context) (here bool, err error) {
@@ -113,17 +116,16 @@ func (n *Node) AwaitLeader(ctx context.Context) (here bool, err error) {
 	}
 }
 
-// ErrLeadsHere says that a client cannot be passed on, because this node has come to lead.
-var ErrLeadsHere = errors.New("this node leads")
-
 // Relay passes a client to the leader, and returns when either has left or the lead has moved.
 // After an error nothing has been read from conn.
 func (n *Node) Relay(ctx context.Context, protocol string, conn net.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, n.ticks(patienceTicks))
 	defer cancel()
 	for {
-		if here, err := n.AwaitLeader(ctx); here || err != nil {
-			return cmp.Or(err, ErrLeadsHere)
+		if here, err := n.AwaitLeader(ctx); err != nil {
+			return err
+		} else if here { // it has been elected since the caller asked
+			return n.admit(describeClient(protocol, conn), conn)
 		}
 		v := n.view.Load()
 		if v.address == "" {
@@ -182,20 +184,22 @@ func (n *Node) receiveClient(l *link, answer func(refusal error) bool) {
 	}
 	if !v.serving || l.theirs.Client == nil {
 		answer(errNotLeading)
-		return
+	} else if answer(nil) {
+		if err := n.admit(l.theirs.Client, l); err != nil {
+			n.logger.Warn("a client of another node could not be served", "remote", l.theirs.Client.Remote, "error", err)
+		}
 	}
-	socket, near, err := newRelayed(l.theirs.Client)
+}
+
+// admit joins a client to this node's broker, until either has left.
+func (n *Node) admit(c *client, conn net.Conn) error {
+	socket, near, err := newRelayed(c)
 	if err != nil {
-		answer(err)
-		return
+		return err
 	}
-	defer near.Close()
-	if !answer(nil) {
-		_ = socket.Close()
-		return
-	}
-	n.options.Relayed(l.theirs.Client.Protocol, socket)
-	splice(l, near)
+	n.options.Relayed(c.Protocol, socket)
+	splice(conn, near)
+	return nil
 }
 
 // relayed is a socket that stands for a client of another node. The event loops need a real one.
