@@ -56,13 +56,5 @@ require (
 	github.com/prometheus/common v0.72.0 // indirect
 	github.com/rivo/uniseg v0.4.7 // indirect
 	github.com/riywo/loginshell v0.0.0-20200815045211-7d26008be1ab // indirect
-<<<<<<< HEAD
 	golang.org/x/crypto v0.54.0 // indirect
-	google.golang.org/protobuf v1.36.12 // indirect
-=======
-	go.uber.org/multierr v1.11.0 // indirect
-	go.uber.org/zap v1.27.0 // indirect
-	golang.org/x/crypto v0.54.0 // indirect
-	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
->>>>>>> f4a2438 (Replicate the store with etcd's Raft)
 )

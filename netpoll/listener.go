@@ -72,6 +72,9 @@ func (s *Server) admit(l net.Listener, socket net.Conn, open func(*Conn) Handler
 		_ = socket.Close()
 		return nil
 	}
+	if secured, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		c.earlierTLS = new(secured.ConnectionState())
+	}
 	err := s.outlastShortage(l, func() (err error) {
 		if c.socket, err = duplicate(socket); err == nil && descriptorsAbove(int(c.socket)) < spareDescriptors {
 			c.socket.close()

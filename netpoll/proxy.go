@@ -32,14 +32,13 @@ type proxiedListener struct {
 // afterHeader wraps start, so that a proxy's connection gets there once its header has been read.
 func (l *proxiedListener) afterHeader(s *Server, start func(*Conn, net.Conn)) func(*Conn, net.Conn) {
 	return func(c *Conn, original net.Conn) {
-		proxy, isTCP := c.remote.(*net.TCPAddr)
-		if !isTCP || !l.proxies.Contains(proxy.AddrPort()) {
+		if !isFromProxy(original, l.proxies) {
 			start(c, original)
 			return
 		}
 		s.prepare(c, original, l.headerTimeout, start, func(ctx context.Context) error {
 			disarm := context.AfterFunc(ctx, func() { _ = original.Close() })
-			header, err := readProxyHeader(original)
+			unproxied, err := Unproxy(original, l.proxies)
 			if !disarm() {
 				err = ctx.Err()
 			}
@@ -49,13 +48,41 @@ func (l *proxiedListener) afterHeader(s *Server, start func(*Conn, net.Conn)) fu
 				}
 				return err
 			}
-			if source, destination, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
-				c.remote, c.local = net.TCPAddrFromAddrPort(trust.Client(proxy.AddrPort(), source.AddrPort())), destination
-			}
+			c.remote, c.local = unproxied.RemoteAddr(), unproxied.LocalAddr()
 			return nil
 		})
 	}
 }
+
+func isFromProxy(conn net.Conn, proxies trust.Proxies) bool {
+	proxy, isTCP := conn.RemoteAddr().(*net.TCPAddr)
+	return isTCP && proxies.Contains(proxy.AddrPort())
+}
+
+// Unproxy reads the header of a connection that comes from one of the networks, and gives it the addresses in that.
+func Unproxy(conn net.Conn, proxies []netip.Prefix) (net.Conn, error) {
+	if !isFromProxy(conn, proxies) {
+		return conn, nil
+	}
+	header, err := readProxyHeader(conn)
+	if err != nil {
+		return nil, err
+	}
+	source, destination, ok := header.TCPAddrs()
+	if !ok || !header.Command.IsProxy() {
+		return conn, nil
+	}
+	client := trust.Client(conn.RemoteAddr().(*net.TCPAddr).AddrPort(), source.AddrPort())
+	return readdressed{conn, destination, net.TCPAddrFromAddrPort(client)}, nil
+}
+
+type readdressed struct {
+	net.Conn
+	local, remote net.Addr
+}
+
+func (r readdressed) LocalAddr() net.Addr  { return r.local }
+func (r readdressed) RemoteAddr() net.Addr { return r.remote }
 
 // readProxyHeader takes no byte past the header, since what follows is read from the socket by others.
 func readProxyHeader(socket io.Reader) (*proxyproto.Header, error) {

@@ -14,7 +14,7 @@ func Refuse(conn io.ReadWriter, reason string) {
 	}
 	text := "CONNECTION_FORCED - " + reason
 	refusal := &proto.ConnectionClose{ReplyCode: uint16(proto.ConnectionForced), ReplyText: text[:min(len(text), 255)]}
-	if _, err := conn.Write(proto.AppendMethod(nil, 0, refusal)); err == nil {
+	if _, err := conn.Write(refusal.Append(nil, 0)); err == nil {
 		_, _ = conn.Read(make([]byte, 64)) // its answer, which would reset the connection if it came after the close
 	}
 }

@@ -26,28 +26,36 @@ func TestCrashesBreakNoPromise(t *testing.T) {
 		count /= 10
 	}
 	var seen tally
+	if !runSeeds(t, count, func(seed uint64) error { return simulate(seed, disktest.New(seed), &seen) }) {
+		return
+	}
+	logCounts(t, count >= 20, map[string]*atomic.Int64{
+		"power cuts": &seen.powerCuts, "kills": &seen.kills, "lives with a disk error": &seen.diskErrors,
+		"orderly stops": &seen.orderlyStops, "crashes during recovery": &seen.failedStarts,
+		"checkpoints": &seen.checkpoints, "compacted bytes": &seen.compactedBytes, "confirms": &seen.confirms,
+	})
+}
+
+func runSeeds(t *testing.T, count uint64, run func(seed uint64) error) (passed bool) {
 	var seeds errgroup.Group
 	seeds.SetLimit(4) // each spends much of its time waiting for the log's goroutines
 	for seed := *firstSeed; seed < *firstSeed+count && !t.Failed(); seed++ {
 		seeds.Go(func() error {
-			err := simulate(seed, disktest.New(seed), &seen)
+			err := run(seed)
 			if err != nil {
 				t.Errorf("-seed %d: %v", seed, err)
 			}
 			return err
 		})
 	}
-	if seeds.Wait() != nil {
-		return
-	}
-	counts := map[string]*atomic.Int64{
-		"power cuts": &seen.powerCuts, "kills": &seen.kills, "lives with a disk error": &seen.diskErrors,
-		"orderly stops": &seen.orderlyStops, "crashes during recovery": &seen.failedStarts,
-		"checkpoints": &seen.checkpoints, "compacted bytes": &seen.compactedBytes, "confirms": &seen.confirms,
-	}
+	return seeds.Wait() == nil
+}
+
+// logCounts shows what the seeds have reached. With enough of them, that must be everything.
+func logCounts(t *testing.T, enough bool, counts map[string]*atomic.Int64) {
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if t.Logf("%9d %s", counts[name].Load(), name); counts[name].Load() == 0 && count >= 20 {
-			t.Errorf("%d seeds had no %s", count, name)
+		if t.Logf("%9d %s", counts[name].Load(), name); counts[name].Load() == 0 && enough {
+			t.Errorf("the seeds had no %s", name)
 		}
 	}
 }

@@ -49,12 +49,15 @@ type tally struct {
 // life is one run of the broker.
 type life struct {
 	disk    *disktest.Disk
-	failed  atomic.Bool
+	failed  *atomic.Bool
+	deposed func() bool // nil unless it leads a cluster
 	broker  *broker.Broker
 	clients []*client // of the actors that have been attached
 }
 
-func (l *life) troubled() bool { return l.failed.Load() || l.disk.Stopped() }
+func (l *life) over() bool { return l.disk.Stopped() || l.deposed != nil && l.deposed() }
+
+func (l *life) troubled() bool { return l.failed.Load() || l.over() }
 
 // blame returns err unless the disk's failure accounts for it.
 func (l *life) blame(err error) error {
@@ -64,7 +67,7 @@ func (l *life) blame(err error) error {
 	return err
 }
 
-func simulate(seed uint64, d *disktest.Disk, tally *tally) (err error) {
+func newSimulation(seed uint64, tally *tally) *simulation {
 	source := func(n int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(n))) }
 	sim := &simulation{random: source(1), concurrent: seed%2 == 0, losesIndex: seed%7 == 0, tally: tally}
 	sim.actors = append(sim.actors, newWorkflow(source(2)))
@@ -73,6 +76,11 @@ func simulate(seed uint64, d *disktest.Disk, tally *tally) (err error) {
 			sim.actors = append(sim.actors, &feed{route: r, random: source(3 + i), offsets: map[int]int{}})
 		}
 	}
+	return sim
+}
+
+func simulate(seed uint64, d *disktest.Disk, tally *tally) (err error) {
+	sim := newSimulation(seed, tally)
 	if seed%3 == 0 {
 		d = sim.killFirstStart(d)
 	}
@@ -93,14 +101,18 @@ func (sim *simulation) killFirstStart(d *disktest.Disk) *disktest.Disk {
 	return d.Kill()
 }
 
-func (sim *simulation) open(dir disk.Dir) (*broker.Broker, error) {
-	b, err := broker.Open(dir, broker.Options{
+func brokerOptions() broker.Options {
+	return broker.Options{
 		Store: store.Options{Logger: slog.New(slog.DiscardHandler), SegmentBytes: segmentBytes, MaxEntries: 1 << 14, Manual: true},
 		Seed: func(c *broker.Change) error {
 			_, err := c.PutVHost(vhost, func(*broker.VHostMetadata) {})
 			return err
 		},
-	})
+	}
+}
+
+func (sim *simulation) open(dir disk.Dir) (*broker.Broker, error) {
+	b, err := broker.Open(dir, brokerOptions())
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +130,10 @@ func (sim *simulation) audit(image *disktest.Disk) error {
 	}
 	defer b.Close()
 	defer image.Stop() // which spares Close its work
+	return sim.auditBroker(b)
+}
+
+func (sim *simulation) auditBroker(b *broker.Broker) error {
 	c, err := connect(b)
 	for i := 0; i < len(sim.actors) && err == nil; i++ {
 		err = sim.actors[i].audit(c)
@@ -144,7 +160,7 @@ func (sim *simulation) arm(l *life) disk.Dir {
 		l.disk.StopAt(kinds, at)
 		return l.disk
 	}
-	return watchedDir{l.disk, &l.failed}
+	return watchedDir{l.disk, l.failed}
 }
 
 // live runs the broker until it crashes, and returns the disk that the next one finds.
@@ -154,7 +170,7 @@ func (sim *simulation) live(d *disktest.Disk) (next *disktest.Disk, err error) {
 			return nil, err
 		}
 	}
-	l := &life{disk: d}
+	l := &life{disk: d, failed: new(atomic.Bool)}
 	if l.broker, err = sim.open(sim.arm(l)); err != nil {
 		sim.tally.failedStarts.Add(1)
 	} else {
@@ -210,7 +226,7 @@ func (sim *simulation) work(l *life) error {
 
 // repeat goes on past the disk's errors, but not past the machine's end.
 func (l *life) repeat(steps int, step func() error) (err error) {
-	for ; steps > 0 && err == nil && !l.disk.Stopped(); steps-- {
+	for ; steps > 0 && err == nil && !l.over(); steps-- {
 		err = l.blame(step())
 	}
 	return err
@@ -225,7 +241,7 @@ func (sim *simulation) maintain(l *life) error {
 
 // end leaves the clients open: closing one would requeue its messages, which a crash does not do.
 func (sim *simulation) end(l *life) error {
-	if sim.random.IntN(3) > 0 {
+	if l.deposed == nil && sim.random.IntN(3) > 0 {
 		l.disk.Stop()
 	}
 	for _, c := range l.clients {
