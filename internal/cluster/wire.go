@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -106,7 +107,7 @@ func (f *frames) beginMessage(flags byte, m *raftpb.Message) ([]byte, error) {
 func (f *frames) readMessage() (m *raftpb.Message, flags byte, err error) {
 	rest, err := f.next(maxFrameBytes)
 	if err != nil || len(rest) == 0 {
-		return nil, 0, errors.Join(err, errMalformed)
+		return nil, 0, cmp.Or(err, errMalformed)
 	}
 	flags, rest = rest[0], rest[1:]
 	part := func() (data []byte) {

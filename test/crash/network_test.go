@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -62,7 +63,7 @@ type wire struct {
 	route   [2]string
 	queue   chan []byte // nil ends it
 	closed  chan struct{}
-	closing sync.Once
+	closing atomic.Bool
 
 	greeted, lossy bool
 }
@@ -92,6 +93,9 @@ func (c *wire) put(data []byte) error {
 
 func (c *wire) Write(p []byte) (int, error) {
 	w, data := c.network, append([]byte{}, p...)
+	if c.closing.Load() {
+		return 0, net.ErrClosed
+	}
 	if !c.greeted {
 		c.greeted, c.lossy = true, bytes.Contains(p, []byte(`"purpose":"messages"`)) || bytes.Contains(p, []byte(`"purpose":"entries"`))
 		return len(p), c.put(data)
@@ -123,11 +127,11 @@ func (c *wire) Write(p []byte) (int, error) {
 
 // Close lets what has been written arrive.
 func (c *wire) Close() error {
-	c.closing.Do(func() {
+	if !c.closing.Swap(true) {
 		_ = c.Conn.SetReadDeadline(time.Now())
 		_ = c.Conn.SetWriteDeadline(time.Now().Add(time.Second))
 		go func() { _ = c.put(nil) }()
-	})
+	}
 	return nil
 }
 
