@@ -106,8 +106,8 @@ var kinds = [256]Kind{
 }
 
 // width returns the bytes of a value of fixed size, or of the size that comes before any other.
-func (c Code) width() int {
-	return int([16]uint8{5: 1, 6: 2, 7: 4, 8: 8, 9: 16, 0xa: 1, 0xb: 4, 0xc: 1, 0xd: 4, 0xe: 1, 0xf: 4}[c>>4])
-}
+func (c Code) width() int { return int(widths[c>>4]) }
+
+var widths = [16]uint8{5: 1, 6: 2, 7: 4, 8: 8, 9: 16, 0xa: 1, 0xb: 4, 0xc: 1, 0xd: 4, 0xe: 1, 0xf: 4}
 
 func (c Code) sized() bool { return c >= CodeBinary8 }

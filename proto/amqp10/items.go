@@ -16,35 +16,36 @@ type Items struct {
 }
 
 // Items returns a reader of the value's items. A null has none, and any other value that is no collection is an error.
-func (v Value) Items() Items {
-	kind := v.Kind()
-	if kind == KindNull || v.Code == CodeList0 {
-		return Items{}
+func (v Value) Items() (items Items) {
+	items.err = items.open(v.Code, v.Data)
+	return items
+}
+
+func (it *Items) open(code Code, data []byte) (err error) {
+	kind, width := kinds[code], code.width()
+	switch {
+	case kind <= KindNull || code == CodeList0:
+		return nil
+	case kind < KindList:
+		return malformed("a %s stands where a list, map or array must", kind)
+	case len(data) < width:
+		return errShort
 	}
-	if kind < KindList {
-		return Items{err: malformed("a %s stands where a list, map or array must", kind)}
-	}
-	width := v.Code.width()
-	if len(v.Data) < width {
-		return Items{err: errShort}
-	}
-	count := bigEndian(v.Data[:width])
-	items := Items{data: v.Data[width:]}
-	most := len(items.data)
+	count, data := bigEndian(data[:width]), data[width:]
+	most := len(data)
 	if kind == KindArray && (count > 0 || most > 0) {
-		items.data, items.err = items.element.readConstructor(items.data, 0)
-		if items.element.Code.width() == 0 {
+		if data, err = it.element.readConstructor(data, 0); err != nil {
+			return err
+		}
+		if it.element.Code.width() == 0 {
 			most = MaxEmptyElements
 		}
 	}
-	if items.err != nil {
-		return Items{err: items.err}
-	}
 	if count > uint64(most) || kind == KindMap && count%2 != 0 {
-		return Items{err: errCount}
+		return errCount
 	}
-	items.left = int(count)
-	return items
+	it.data, it.left = data, int(count)
+	return nil
 }
 
 // Len returns how many items are still to be read.
@@ -55,62 +56,76 @@ func (it *Items) Err() error { return it.err }
 
 // Next returns the next item.
 func (it *Items) Next() (v Value) {
+	it.next(&v)
+	return v
+}
+
+// next reads into v, which must be null. A Value is too large to pass around for each field of each frame.
+func (it *Items) next(v *Value) {
 	if it.left == 0 {
-		return v
+		return
 	}
 	it.left--
 	it.read++
 	if it.element.Code == 0 {
 		it.data, it.err = v.read(it.data, 0)
 	} else {
-		v = it.element
+		*v = it.element
 		it.data, it.err = v.readData(it.data)
 	}
 	if it.err != nil {
-		it.left = 0
-		return Value{}
+		it.left, *v = 0, Value{}
 	}
-	return v
 }
 
 // Skip passes over n items.
 func (it *Items) Skip(n int) {
+	var v Value
 	for range min(n, it.left) {
-		it.Next()
+		it.next(&v)
 	}
 }
 
 // Of returns the next item, which must be of that kind, or null.
-func (it *Items) Of(kind Kind) Value {
-	v := it.Next()
-	if v.Kind() != kind && !v.IsNull() {
-		it.mismatch(v, kind.String())
+func (it *Items) Of(kind Kind) (v Value) {
+	it.next(&v)
+	if got := kinds[v.Code]; got != kind && got > KindNull {
+		it.mismatch(got, kind.String())
 		return Value{}
 	}
 	return v
 }
 
-func (it *Items) mismatch(v Value, want string) {
-	it.left, it.err = 0, malformed("field %d is a %s, and must be a %s", it.read, v.Kind(), want)
+func (it *Items) mismatch(got Kind, want string) {
+	it.left, it.err = 0, malformed("field %d is a %s, and must be a %s", it.read, got, want)
 }
 
 // Bool returns the next item as a boolean, or fallback if it is null.
 func (it *Items) Bool(fallback bool) bool {
-	if value, ok := it.Of(KindBool).Bool(); ok {
-		return value
+	var v Value
+	it.next(&v)
+	switch got := kinds[v.Code]; {
+	case got == KindBool:
+		return v.Code == CodeTrue || bigEndian(v.Data) != 0
+	case got > KindNull:
+		it.mismatch(got, KindBool.String())
 	}
 	return fallback
 }
 
 // Optional returns the next item as an unsigned integer of at most limit, and whether it was not null.
 func (it *Items) Optional(limit uint64) (n uint64, present bool) {
-	v := it.Next()
-	n, present = v.Uint()
-	if n > limit || !present && !v.IsNull() {
-		it.mismatch(v, "smaller, unsigned integer")
+	var v Value
+	it.next(&v)
+	got := kinds[v.Code]
+	if got <= KindNull {
 		return 0, false
 	}
-	return n, present
+	if n = bigEndian(v.Data); got < KindUbyte || got > KindUlong || n > limit {
+		it.mismatch(got, "smaller, unsigned integer")
+		return 0, false
+	}
+	return n, true
 }
 
 func (it *Items) unsigned(fallback, limit uint64) uint64 {
@@ -149,7 +164,7 @@ func (it *Items) Text() []byte {
 	v := it.Next()
 	text, ok := v.Text()
 	if !ok && !v.IsNull() {
-		it.mismatch(v, "string or symbol")
+		it.mismatch(v.Kind(), "string or symbol")
 	}
 	return text
 }

@@ -164,6 +164,9 @@ var PropertyNames = [propertyCount]string{
 
 // Of returns this one field of a properties section, which may be absent.
 func (p Property) Of(section []byte) Value {
+	if len(section) == 0 {
+		return Value{}
+	}
 	fields := Section(section).Items()
 	fields.Skip(int(p))
 	return fields.Next()

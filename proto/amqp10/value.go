@@ -21,6 +21,10 @@ func Read(b []byte) (v Value, rest []byte, err error) {
 }
 
 func (v *Value) read(b []byte, depth int) (rest []byte, err error) {
+	if len(b) > 0 && kinds[b[0]] != kindUnknown { // most have no descriptor
+		v.prefix, v.Code = nil, Code(b[0])
+		return v.readData(b[1:])
+	}
 	b, err = v.readConstructor(b, depth)
 	if err != nil {
 		return nil, err
