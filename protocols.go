@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/admin"
 	"github.com/leveretmq/leveret/internal/amqp091"
+	"github.com/leveretmq/leveret/internal/amqp10"
 	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/mqtt"
 	"github.com/leveretmq/leveret/internal/stomp"
@@ -76,7 +77,9 @@ func (s *Server) frontOptions() front.Options {
 
 func (s *Server) amqp() front.End {
 	options := &amqp091.Options{Options: s.frontOptions(), Version: Version, Heartbeat: max(s.config.Heartbeat, 0), ChannelMax: s.config.ChannelMax}
-	return func(conn front.Conn) netpoll.Handler { return amqp091.New(conn, options) }
+	return amqp10.Beside(func(conn front.Conn) netpoll.Handler { return amqp091.New(conn, options) }, &amqp10.Options{
+		Options: options.Options, Properties: amqp091.Identity(Version), Heartbeat: options.Heartbeat, MaxSessions: options.ChannelMax,
+	})
 }
 
 func (s *Server) mqtt() front.End {

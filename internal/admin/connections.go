@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/amqp10"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/jsontable"
 	"github.com/leveretmq/leveret/internal/refusal"
@@ -62,6 +63,9 @@ func (s *Server) describeConnection(r *request, c *broker.Client) object {
 	if id, given := peer.Properties.Get("client_id"); given && strings.Contains(peer.Protocol, "MQTT") {
 		connection["client_id"] = string(id.Data)
 	}
+	if id, speaks := amqp10.ContainerID(c); speaks {
+		connection["container_id"] = id
+	}
 	if info.Blocked {
 		connection["state"] = "blocked"
 	}
@@ -94,7 +98,8 @@ func connectionTexts(c *broker.Client) []string {
 	who := c.Identity()
 	name, _ := who.Peer.Properties.Get("connection_name")
 	product, _ := who.Peer.Properties.Get("product")
-	return []string{who.User.Name(), string(name.Data), string(product.Data)}
+	container, _ := amqp10.ContainerID(c)
+	return []string{who.User.Name(), string(name.Data), string(product.Data), container}
 }
 
 func (s *Server) listConnections(r *request) error {
@@ -111,6 +116,14 @@ func (s *Server) getConnection(r *request) error {
 		return errNotFound
 	}
 	return r.reply(s.describeConnection(r, clients[0]))
+}
+
+func (s *Server) listSessions(r *request) error {
+	clients := s.clients(r)
+	if len(clients) == 0 {
+		return errNotFound
+	}
+	return r.reply(amqp10.Sessions(clients[0]))
 }
 
 // closeConnections lets users close their own, and administrators anybody's.

@@ -75,7 +75,7 @@ func (s *Server) checkPort(r *request) error {
 var protocolAliases = map[string]string{
 	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl", "amqp/tls": "amqp/ssl", "prometheus": "http/prometheus",
 	"stomps": "stomp/ssl", "stomp/tls": "stomp/ssl", "web-stomp": "http/web-stomp", "web-stomp/ssl": "https/web-stomp", "web-stomp/tls": "https/web-stomp",
-	"mqtts": "mqtt/ssl", "mqtt/tls": "mqtt/ssl",
+	"amqp10": "amqp", "amqp1.0": "amqp", "mqtts": "mqtt/ssl", "mqtt/tls": "mqtt/ssl",
 	// One WebSocket listener serves both protocols.
 	"web-mqtt": "http/web-stomp", "http/web-mqtt": "http/web-stomp",
 	"web-mqtt/ssl": "https/web-stomp", "web-mqtt/tls": "https/web-stomp", "https/web-mqtt": "https/web-stomp",

@@ -80,6 +80,7 @@ var routes = []route{
 	on("GET /api/connections/{connection}", management, (*Server).getConnection),
 	on("DELETE /api/connections/{connection}", management, (*Server).closeConnections),
 	on("GET /api/connections/{connection}/channels", management, (*Server).listChannels),
+	on("GET /api/connections/{connection}/sessions", management, (*Server).listSessions),
 	on("GET /api/vhosts/{vhost}/connections", observer, (*Server).listConnections),
 	on("GET /api/vhosts/{vhost}/channels", observer, (*Server).listChannels),
 	on("GET /api/channels", management, (*Server).listChannels),

@@ -77,6 +77,15 @@ func (s *Session) receiveHandshake(data []byte) (consumed int) {
 	return consumed
 }
 
+// Identity returns what the broker says of itself, as names and values. Clients choose their dialect
+// by product and version: Celery, for one, changes how it sets prefetch.
+func Identity(version string) [][2]string {
+	return [][2]string{
+		{"product", "RabbitMQ"}, {"version", RabbitMQVersion}, {"leveret_version", version}, {"platform", runtime.Version()},
+		{"information", "This is Leveret, a broker compatible with RabbitMQ. https://github.com/leveretmq/leveret"},
+	}
+}
+
 func (s *Session) greet(header string) {
 	const header090 = "AMQP\x01\x01\x00\x09" // what older clients of 0-9-1 send
 	if header != proto.Header && header != header090 {
@@ -89,12 +98,10 @@ func (s *Session) greet(header string) {
 	for _, name := range capabilities {
 		supported = supported.Append(name, proto.Bool(true))
 	}
-	// Clients choose their dialect by product and version: Celery, for one, changes how it sets prefetch.
-	properties := proto.Table(nil).Append("capabilities", proto.TableValue(supported)).
-		Append("product", proto.String("RabbitMQ")).Append("version", proto.String(RabbitMQVersion)).
-		Append("leveret_version", proto.String(s.options.Version)).Append("platform", proto.String(runtime.Version())).
-		Append("cluster_name", proto.String(s.options.Broker.ClusterName())).
-		Append("information", proto.String("This is Leveret, a broker compatible with RabbitMQ. https://github.com/leveretmq/leveret"))
+	properties := proto.Table(nil).Append("capabilities", proto.TableValue(supported)).Append("cluster_name", proto.String(s.options.Broker.ClusterName()))
+	for _, property := range Identity(s.options.Version) {
+		properties = properties.Append(property[0], proto.String(property[1]))
+	}
 	start := proto.ConnectionStart{VersionMinor: 9, ServerProperties: properties, Mechanisms: "PLAIN AMQPLAIN", Locales: "en_US"}
 	if s.options.CertificateUser(s.conn) != "" {
 		start.Mechanisms += " EXTERNAL"

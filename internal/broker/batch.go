@@ -163,4 +163,6 @@ type outgoing struct {
 	converted message.Message
 	editor    message.Editor
 	delivery  Delivery
+	// annotator edits a message as it is read, and editor then builds on that.
+	annotator message.Editor
 }

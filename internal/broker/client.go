@@ -218,6 +218,9 @@ func (c *Client) KickFor(by audit.Actor, reason *refusal.Error) {
 // Kicked returns why the client is to be closed, or nil. Any goroutine may call it.
 func (c *Client) Kicked() *refusal.Error { return c.kicked.Load() }
 
+// VHost returns the vhost that the client is in. Any goroutine may call it.
+func (c *Client) VHost() *VHost { return c.vhost }
+
 // Identity returns who the client is. Any goroutine may call it.
 func (c *Client) Identity() Identity { return c.identity }
 

@@ -172,6 +172,9 @@ func (q *Queue) chargeState() {
 	if q.outbox != nil {
 		bytes += q.outbox.bytes()
 	}
+	if q.annotations != nil {
+		bytes += q.sweepAnnotations()
+	}
 	if d := q.settings.Load().dedup; d != nil {
 		bytes += int(d.bytes.Load())
 	}

@@ -51,13 +51,14 @@ type Queue struct {
 	// messages are delivered without a look at their age, so a time to live of 0 means "now or never".
 	awaited bool
 	lifetime
-	quotaBytes int64
-	timed      *timedState // nil until a message has a time to live, or a backoff
-	outbox     *outbox     // nil until a message is forwarded
-	demand     *demand     // nil until it is federated
-	jobAt      int64       // when its job is due, or 0
-	activity   activity
-	counters   Counters
+	quotaBytes  int64
+	timed       *timedState  // nil until a message has a time to live, or a backoff
+	outbox      *outbox      // nil until a message is forwarded
+	demand      *demand      // nil until it is federated
+	annotations *annotations // nil while no consumer has added any
+	jobAt       int64        // when its job is due, or 0
+	activity    activity
+	counters    Counters
 }
 
 func newQueue(v *VHost, spec QueueSpec, stored *store.Queue) *Queue {
@@ -145,6 +146,9 @@ func (q *Queue) read(b *batch, ref store.Ref) *message.Message {
 	m := &b.outgoing.message
 	if b.reader.Read(q.stored, ref, q.label, m) {
 		b.spend(len(m.Body) * costOfByte)
+		if q.annotations != nil {
+			q.applyAnnotations(b, ref, m)
+		}
 		return m
 	}
 	if _, live := q.stored.Entry(ref); live {

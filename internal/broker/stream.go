@@ -201,8 +201,11 @@ func (r *streamReader) hasFilterValue(m *message.Message) bool {
 		return true
 	}
 	value, has := message.Header(m, "x-stream-filter-value")
+	if len(value.Data) == 0 && r.matchUnfiltered { // as in RabbitMQ, an empty value is none
+		return true
+	}
 	if !has {
-		return r.matchUnfiltered
+		return false
 	}
 	_, found := sort.Find(len(r.filters), func(i int) int { return strings.Compare(string(value.Data), r.filters[i]) })
 	return found

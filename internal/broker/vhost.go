@@ -175,3 +175,6 @@ func (v *VHost) Exchanges() []*Exchange { return v.exchanges.appendTo(nil) }
 
 // Exchange returns an exchange, or nil.
 func (v *VHost) Exchange(name string) *Exchange { return v.exchanges.get(name) }
+
+// Version changes whenever the vhost's queues, exchanges or bindings do.
+func (v *VHost) Version() uint64 { return v.topology.version.Load() }

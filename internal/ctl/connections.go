@@ -1,7 +1,9 @@
 package ctl
 
 import (
+	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/ctl/management"
@@ -11,6 +13,7 @@ type connectionCommands struct {
 	ListConnections         listConnections         `cmd:"" name:"list_connections" help:"List connections."`
 	ListMQTTConnections     listMQTTConnections     `cmd:"" name:"list_mqtt_connections" help:"List MQTT connections."`
 	ListChannels            listChannels            `cmd:"" name:"list_channels" help:"List channels."`
+	ListLinks               listLinks               `cmd:"" name:"list_links" help:"List the links of AMQP 1.0 connections."`
 	ListConsumers           listConsumers           `cmd:"" name:"list_consumers" help:"List consumers."`
 	ListPublishers          listPublishers          `cmd:"" name:"list_publishers" help:"List the latest sources of a queue's messages, fastest first."`
 	CloseConnection         closeConnection         `cmd:"" name:"close_connection" help:"Close one connection."`
@@ -23,7 +26,7 @@ var (
 	connectionTable = table{
 		defaults: "user peer_host peer_port state",
 		others: `pid=name name host port vhost channels protocol auth_mechanism ssl ssl_protocol ssl_cipher peer_cert_subject
-			peer_cert_issuer timeout frame_max channel_max client_properties recv_oct send_oct connected_at`,
+			peer_cert_issuer timeout frame_max channel_max client_properties recv_oct send_oct connected_at container_id`,
 	}
 	mqttConnectionTable = table{
 		defaults: "client_id conn_name=name",
@@ -34,6 +37,10 @@ var (
 		defaults: "pid=name user consumer_count messages_unacknowledged",
 		others: `connection=connection_details.name name number vhost transactional confirm messages_uncommitted
 			acks_uncommitted messages_unconfirmed prefetch_count`,
+	}
+	linkTable = table{
+		defaults: "connection session=channel_number link_name role address credit",
+		others:   `container_id handle delivery_count max_message_size snd_settle_mode unconfirmed_messages queue_name send_settled filter`,
 	}
 	consumerTable = table{
 		defaults: "queue_name=queue.name channel_pid=channel_details.name consumer_tag ack_required prefetch_count active arguments",
@@ -63,6 +70,58 @@ type listChannels struct{ columnChoice }
 func (c *listChannels) Run(s *session) error {
 	s.inform("Listing channels ...")
 	return s.list(channelTable, "/channels", c.Columns)
+}
+
+type listLinks struct{ columnChoice }
+
+func (c *listLinks) Run(s *session) error {
+	s.inform("Listing links ...")
+	rows, err := s.newSheet(linkTable, c.Columns)
+	if err != nil {
+		return err
+	}
+	var connections []struct {
+		Name        string
+		ContainerID *string `json:"container_id"`
+	}
+	if err := s.api.Get(s.ctx, "/connections?columns=name,container_id", &connections); err != nil {
+		return err
+	}
+	for _, connection := range connections {
+		if connection.ContainerID == nil {
+			continue
+		}
+		links, err := s.linksOf(connection.Name)
+		if err != nil && !management.IsNotFound(err) { // it may have closed meanwhile
+			return err
+		}
+		for _, link := range links {
+			link["connection"], link["container_id"] = connection.Name, *connection.ContainerID
+			rows.add(link)
+		}
+	}
+	s.printSheet(rows)
+	return nil
+}
+
+// linksOf returns a connection's links, each with its session's number, and the client's role.
+func (s *session) linksOf(connection string) (links []object, err error) {
+	var sessions []struct {
+		Channel  json.Number `json:"channel_number"`
+		Incoming []object    `json:"incoming_links"`
+		Outgoing []object    `json:"outgoing_links"`
+	}
+	err = s.api.Get(s.ctx, management.Path("connections", connection, "sessions"), &sessions)
+	for _, session := range sessions {
+		for _, link := range session.Incoming {
+			link["channel_number"], link["role"], link["address"] = session.Channel, "sender", link["target_address"]
+		}
+		for _, link := range session.Outgoing {
+			link["channel_number"], link["role"], link["address"] = session.Channel, "receiver", link["source_address"]
+		}
+		links = slices.Concat(links, session.Incoming, session.Outgoing)
+	}
+	return links, err
 }
 
 type listConsumers struct{ listing }

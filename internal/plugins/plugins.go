@@ -3,6 +3,7 @@ package plugins
 
 // BuiltIn is in order of name.
 var BuiltIn = []string{
+	"rabbitmq_amqp1_0",
 	"rabbitmq_auth_backend_cache",
 	"rabbitmq_auth_backend_ldap",
 	"rabbitmq_auth_backend_oauth2",

@@ -14,10 +14,10 @@ func (t *translator) translateLogins() {
 	t.translateBackends()
 	t.accept("proxy_protocol", "false")
 	t.choose("proxy-protocol", "proxy_protocol", map[string]string{"true": "true"})
-	t.accept("anonymous_login_user", "none")
-	t.accept("anonymous_login_pass", "none")
-	t.pass("anonymous_login_user", "Leveret has no anonymous login")
-	t.pass("anonymous_login_pass", "Leveret has no anonymous login")
+	for _, key := range []string{"anonymous_login_user", "anonymous_login_pass"} {
+		t.accept(key, guest)
+		t.pass(key, "a client with no login is guest, from this machine only, until guest is deleted or has another password")
+	}
 	t.accept("password_hashing_module", "rabbit_password_hashing_sha256")
 	t.accept("management.disable_basic_auth", "false")
 }
@@ -62,9 +62,9 @@ func (t *translator) translateMechanisms() {
 	}
 	if lists("PLAIN") || lists("AMQPLAIN") {
 		for _, key := range keys {
-			t.accept(key, "PLAIN", "AMQPLAIN", "EXTERNAL")
+			t.accept(key, "PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS")
 		}
-		t.pass("auth_mechanisms", "Leveret offers only PLAIN, AMQPLAIN and EXTERNAL")
+		t.pass("auth_mechanisms", "Leveret offers only PLAIN, AMQPLAIN, EXTERNAL and ANONYMOUS")
 	}
 }
 

@@ -158,7 +158,7 @@ func TestFirstUser(t *testing.T) {
 	expect(t, files{"secret": "a b\r\n"}, []string{"RABBITMQ_DEFAULT_PASS_FILE=DIR/secret"}, settings{"default-pass": "a b"})
 	expect(t, conf("default_permissions.read = .*", "default_user_tags.administrator = true"), nil, settings{})
 	expect(t, files{"advanced.config": `[{rabbit, [{default_user_tags, [administrator]}, {default_permissions, [<<".*">>, <<".*">>, <<".*">>]}]}].`}, nil, settings{})
-	expect(t, conf("anonymous_login_user = guest", "num_acceptors.ssl = 1"), nil, settings{}, "anonymous_login_user", "num_acceptors.ssl")
+	expect(t, conf("anonymous_login_user = none", "anonymous_login_pass = guest", "num_acceptors.ssl = 1"), nil, settings{}, "anonymous_login_user", "num_acceptors.ssl")
 	expect(t, conf("load_definitions = d"), []string{"RABBITMQ_DEFAULT_USER=ann"}, settings{"definitions": "d"}, "RABBITMQ_DEFAULT_USER")
 	expect(t, conf("definitions.import_backend = local_filesystem", "definitions.local.path = d"), nil, settings{"definitions": "d"})
 }

@@ -103,7 +103,7 @@ func routeRules() map[string]routeRule {
 	add(overseen, "GET", "health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}")
 	add(unscoped(monitors, ""), "GET", "/metrics/detailed nodes/{name}/memory nodes/{name}/memory/relative")
 	add(unscoped(admins, ""), "GET", "auth/hash_password/{password}")
-	add(overseen, "GET", `connections/{connection} connections/{connection}/channels channels/{name} vhosts/{vhost}
+	add(overseen, "GET", `connections/{connection} connections/{connection}/channels connections/{connection}/sessions channels/{name} vhosts/{vhost}
 		vhosts/{vhost}/connections vhosts/{vhost}/channels vhost-limits/{vhost} vhost-limits/{vhost}/{name} shovels/{vhost} shovels/vhost/{vhost}/{name}
 		federation-links/{vhost} federation-links/{vhost}/state/down`)
 	add(listed, "GET", `aliveness-test/{vhost} consumers/{vhost} exchanges/{vhost} exchanges/{vhost}/{name}

@@ -3,8 +3,8 @@ import { Chart, historyQuery, RangePicker } from '../components/chart.js';
 import { confirm } from '../components/dialog.js';
 import { itemLink } from '../components/links.js';
 import { List } from '../components/list.js';
-import { Card, Facts, Header, Missing, Pairs, State } from '../components/page.js';
-import { countColumn, rateColumn, vhostColumn } from '../components/table.js';
+import { Card, Facts, Header, Missing, Pairs, Pending, State } from '../components/page.js';
+import { countColumn, rateColumn, Table, vhostColumn } from '../components/table.js';
 import { VHostFilter } from '../components/vhost.js';
 import { bytes, naming, time } from '../format.js';
 import { formatValue } from '../json.js';
@@ -18,7 +18,7 @@ const byteRate = (value) => `${bytes(value ?? 0)}/s`;
 
 const columns = [
   { title: 'Name', field: 'name', cell: (connection) => itemLink('connections', connection.name) },
-  { title: 'Client', folded: true, cell: (connection) => connection.user_provided_name ?? connection.client_id ?? formatValue(connection.client_properties?.product ?? 'unknown') },
+  { title: 'Client', folded: true, cell: (connection) => connection.user_provided_name ?? connection.client_id ?? connection.container_id ?? formatValue(connection.client_properties?.product ?? 'unknown') },
   vhostColumn,
   { title: 'User', field: 'user' },
   stateColumn,
@@ -31,7 +31,7 @@ const columns = [
 export const Connections = ({ query }) => html`
   <${Header} title="Connections" />
   <${List} noun="connections" resource=${clientsIn('connections', query.vhost)} columns=${columns}
-    empty="No client is connected. Point any AMQP 0-9-1 client at this broker, and it appears here."><${VHostFilter} /><//>`;
+    empty="No client is connected. Point any AMQP client at this broker, and it appears here."><${VHostFilter} /><//>`;
 
 const close = (connection, resource) => confirm({
   title: naming`Close ${connection.name}?`,
@@ -43,6 +43,32 @@ const close = (connection, resource) => confirm({
     return 'Closed the connection.';
   },
 });
+
+const linkColumns = [
+  { title: 'Link', field: 'link_name' },
+  { title: 'Session', field: 'session', minor: true },
+  { title: 'Client is', field: 'role', folded: true },
+  { title: 'Address', field: 'address' },
+  countColumn('Credit', 'credit'),
+  countColumn('Delivery count', 'delivery_count', true),
+  { title: 'Filters', minor: true, cell: (link) => html`<${Pairs} of=${Object.fromEntries((link.filter ?? []).map(({ name, value }) => [name, value]))} />` },
+];
+
+const linksOf = ({ channel_number: session, incoming_links: incoming, outgoing_links: outgoing }) => [
+  ...incoming.map((link) => ({ ...link, session, role: 'sender', address: link.target_address ?? '(given by each message)' })),
+  ...outgoing.map((link) => ({ ...link, session, role: 'receiver', address: link.source_address })),
+];
+
+// Links shows those of an AMQP 1.0 connection, whose sessions are its channels.
+function Links({ resource }) {
+  const { data: sessions, error } = useLive(`${resource}/sessions`);
+  return html`<${Card} title="Links">
+    ${sessions
+      ? html`<${Table} columns=${linkColumns} rows=${sessions.flatMap(linksOf)} identify=${(link) => [link.session, link.handle]}
+          empty="The client has not attached a link." />`
+      : html`<${Pending} error=${error} />`}
+  <//>`;
+}
 
 export function Connection({ names: [name] }) {
   const resource = path`connections/${name}`;
@@ -62,11 +88,13 @@ export function Connection({ names: [name] }) {
         <${Facts} of=${{
           Connected: time(connection.connected_at),
           Protocol: `${connection.protocol}${connection.ssl ? ' over TLS' : ''}`,
+          Container: connection.container_id,
           Heartbeat: connection.timeout ? `${connection.timeout} s` : 'off',
           'Largest frame': bytes(connection.frame_max),
           Client: html`<${Pairs} of=${client} />`,
         }} />
       <//>
     </div>
+    ${'container_id' in connection && html`<${Links} resource=${resource} />`}
     <${List} noun="channels" resource="${resource}/channels" columns=${channelColumns} empty="The client has not opened a channel." />`;
 }
