@@ -73,7 +73,7 @@ func (b *batch) commit() (end Position, err error) {
 func (b *batch) lockQueues() {
 	const maxReroutes = 2
 	st := &b.stage
-	for reroutes := 0; b.lockTouched() && reroutes < maxReroutes && len(st.messages) > 0 && st.messages[0].channel != nil; reroutes++ {
+	for reroutes := 0; (b.lockTouched() || st.mayMissSubscriber()) && reroutes < maxReroutes && len(st.messages) > 0 && st.messages[0].channel != nil; reroutes++ {
 		_, _ = b.writer.Commit() // it unlocks them, and logs nothing but acks
 		b.reroute()
 	}
@@ -104,11 +104,15 @@ func (b *batch) lockTouched() (someDropped bool) {
 	return someDropped
 }
 
-// reroute stages the published messages again, and routes those anew that had a deleted target.
+// reroute stages the published messages again, and routes those anew that had a deleted target or may miss a subscriber.
 func (b *batch) reroute() {
 	st := &b.stage
 	messages, targets, touched := slices.Clone(st.messages), slices.Clone(st.targets), slices.Clone(st.touched)
 	st.forgetTargets()
+	stale := st.mayMissSubscriber()
+	if stale {
+		st.routedAt = st.retaining.version.Load()
+	}
 	start := int32(0)
 	for _, old := range messages {
 		var queues []*Queue
@@ -117,7 +121,8 @@ func (b *batch) reroute() {
 				queues = append(queues, touched[i].queue)
 			}
 		}
-		if len(queues) < int(old.targetsEnd-start) && old.channel != nil && !old.addressed {
+		misses := stale && slices.ContainsFunc(queues, func(q *Queue) bool { return q.traits.keyed })
+		if (misses || len(queues) < int(old.targetsEnd-start)) && old.channel != nil && !old.addressed {
 			queues = slices.DeleteFunc(queues, func(q *Queue) bool { return !q.traits.keyed }) // routing does not find those
 			queues = append(queues, b.routing.routeStored(old.channel.client.vhost.Exchange(string(old.Exchange)), &old.Message, false)...)
 		}

@@ -76,6 +76,9 @@ func (t *topicParts) address(b *batch, m *message.Message) {
 	if t.mark != nil {
 		editor.SetMark(m, t.mark)
 	}
+	if st, topology := &b.stage, &b.client.vhost.topology; t.keyed[retainedRole] != nil && st.retaining != topology {
+		st.retaining, st.routedAt = topology, r.last.version
+	}
 	r.last.repeatable = r.last.repeatable && exact && t.keyed == [keyedRoles]*keyedQueue{}
 }
 
@@ -86,6 +89,12 @@ func (t *topicParts) addTargets(r *routing) {
 			r.queues, r.byKey = append(r.queues, k.queue), false
 		}
 	}
+}
+
+// mayMissSubscriber reports whether the bindings have changed since a retained message was routed.
+// A subscription made meanwhile has been given the topic's last one, and would never hear of this.
+func (st *stage) mayMissSubscriber() bool {
+	return st.retaining != nil && st.retaining.version.Load() != st.routedAt
 }
 
 // Retained returns how many topics have a retained message, and the size of their bodies.

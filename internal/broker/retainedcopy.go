@@ -67,6 +67,11 @@ func (r *RetainedCopy) step(b *batch) (over bool) {
 		return true
 	}
 	defer st.reset()
+	if r.search == nil { // a commit that is under way may have been routed before the subscription was made
+		b.flush()
+		b.writer.Lock(r.from.queue.stored)
+		_, _ = b.writer.Commit() // it only unlocks
+	}
 	r.room = r.to.admission(r.to.settings.Load(), false)
 	fits, more := true, false
 	if !r.from.use(b, func() { fits, more = r.stageSome(b) }) {

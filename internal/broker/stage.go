@@ -32,6 +32,10 @@ type stage struct {
 	allOrNone     bool // nothing is written if a queue refuses one that was published
 	evictsNothing bool // a full queue refuses them, even if it would otherwise drop its oldest
 
+	// retaining is the topology of a staged message that is to be retained, or nil, and routedAt its version then.
+	retaining *liveLock
+	routedAt  uint64
+
 	commitScratch
 	departures []departure
 
@@ -181,5 +185,6 @@ func (st *stage) forgetTargets() {
 func (st *stage) reset() {
 	st.forgetTargets()
 	st.removals, st.rejections, st.allOrNone, st.evictsNothing = emptied(st.removals), emptied(st.rejections), false, false
+	st.retaining = nil
 	st.editor.Reset()
 }

@@ -196,3 +196,30 @@ func TestQoS2IsExactlyOnceThroughCrashes(t *testing.T) {
 		t.Error("nothing was published")
 	}
 }
+
+func TestAWillIsPublishedAfterAPowerCut(t *testing.T) {
+	const retainedWill = "\x2e"
+	logIn := func(server *Server, flags, will string) *conn {
+		c := dial(t, server, make(chan struct{}, 1))
+		c.input = packet(connect, text("MQTT")+"\x04"+flags+"\x00\x00"+text("me")+will)
+		for len(c.run()) == 0 {
+			brokertest.Receive(t, c.wakes)
+		}
+		return c
+	}
+	for seed := range uint64(10) {
+		disk := disktest.New(seed)
+		b := openBroker(t, disk)
+		c := logIn(serverOf(b), retainedWill, text("numbers")+text("7"))
+		disk = disk.PowerCut()
+		c.hangUp()
+		_ = b.Close() // its disk has gone
+
+		b = openBroker(t, disk)
+		server := serverOf(b)
+		logIn(server, "\x02", "").hangUp() // it waits for the will
+		brokertest.Equal(t, retainedNumber(t, server), 7)
+		server.Stop()
+		brokertest.Must(t, b.Close())
+	}
+}
