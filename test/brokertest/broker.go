@@ -11,12 +11,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Patience bounds each wait for something that should happen at once. It is long
@@ -33,9 +34,12 @@ type Broker struct {
 	Dir      string // the data directory
 	Pid      int    // of the latest process
 
+	Args    []string // added to "leveret serve" at each start
+	Wrapper []string // a command that becomes the broker, such as nsenter
+
 	t       testing.TB
-	args    []string
 	logPath string
+	paused  bool
 	cmd     *exec.Cmd     // nil while stopped
 	exited  chan struct{} // closed once cmd has been waited for
 }
@@ -50,19 +54,43 @@ func Start(t testing.TB, args ...string) *Broker {
 // StartIn is Start on the given data directory.
 func StartIn(t testing.TB, dir string, args ...string) *Broker {
 	t.Helper()
+	b := New(t, dir, args...)
+	b.Restart()
+	return b
+}
+
+// New returns a broker that is stopped. Its fields may be changed whenever it is.
+func New(t testing.TB, dir string, args ...string) *Broker {
+	t.Helper()
 	b := &Broker{
 		AMQPAddr: ReserveAddress(t),
 		HTTPAddr: ReserveAddress(t),
 		Dir:      dir,
+		Args:     args,
 		t:        t,
-		args:     args,
-		logPath:  filepath.Join(t.TempDir(), "leveret.log"),
+		logPath:  WriteFile(t, ""),
 	}
 	b.URL, b.HTTPURL = "amqp://guest:guest@"+b.AMQPAddr+"/", "http://"+b.HTTPAddr
-	binary := Build(t, "cmd/leveret")
 	t.Cleanup(b.finish)
-	b.start(binary)
 	return b
+}
+
+// Running reports whether the broker has been started, and not stopped or killed since.
+func (b *Broker) Running() bool { return b.cmd != nil }
+
+// Pause returns when every thread of the broker has stopped.
+func (b *Broker) Pause() {
+	b.t.Helper()
+	Must(b.t, syscall.Kill(b.Pid, syscall.SIGSTOP))
+	Must(b.t, unix.Waitid(unix.P_PID, b.Pid, new(unix.Siginfo), unix.WSTOPPED|unix.WNOWAIT, nil))
+	b.paused = true
+}
+
+// Resume undoes Pause.
+func (b *Broker) Resume() {
+	b.t.Helper()
+	Must(b.t, syscall.Kill(b.Pid, syscall.SIGCONT))
+	b.paused = false
 }
 
 // Stop sends SIGTERM and fails the test unless the broker exits with status 0.
@@ -88,7 +116,15 @@ func (b *Broker) Restart() {
 	if b.cmd != nil {
 		b.Stop()
 	}
-	b.start(Build(b.t, "cmd/leveret"))
+	b.start()
+}
+
+// Serve prepares the command that Restart would run.
+func (b *Broker) Serve(ctx context.Context) *exec.Cmd {
+	b.t.Helper()
+	serve := []string{Build(b.t, "cmd/leveret"), "serve", "--data-dir", b.Dir, "--amqp-listen", b.AMQPAddr, "--http-listen", b.HTTPAddr}
+	argv := slices.Concat(b.Wrapper, serve, b.Args)
+	return Command(ctx, argv[0], argv[1:]...)
 }
 
 // Logs returns what the broker has written to standard error, across restarts.
@@ -111,7 +147,7 @@ func (b *Broker) AwaitLogs(text string, times int) (logs string) {
 	return logs
 }
 
-func (b *Broker) start(binary string) {
+func (b *Broker) start() {
 	b.t.Helper()
 	logFile, err := os.OpenFile(b.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -119,9 +155,8 @@ func (b *Broker) start(binary string) {
 	}
 	defer logFile.Close()
 
-	serve := []string{"serve", "--data-dir", b.Dir, "--amqp-listen", b.AMQPAddr, "--http-listen", b.HTTPAddr}
 	// Not the test's context: that ends before the cleanup that stops the broker in order.
-	cmd := Command(context.Background(), binary, slices.Concat(serve, b.args)...)
+	cmd := b.Serve(context.Background())
 	cmd.Stderr = logFile
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -160,6 +195,10 @@ func (b *Broker) end(signal syscall.Signal) *os.ProcessState {
 	}
 	b.cmd = nil
 	_ = cmd.Process.Signal(signal) // fails only if it has exited, which the state shows
+	if b.paused {
+		b.paused = false
+		_ = cmd.Process.Signal(syscall.SIGCONT)
+	}
 	select {
 	case <-b.exited:
 	case <-time.After(Patience):
