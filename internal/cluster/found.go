@@ -84,6 +84,7 @@ func (n *Node) found() error {
 // begin starts a history of its own, which no other cluster's nodes will take for theirs.
 func (s *state) begin(b base, all members) {
 	s.Cluster, s.Base, s.Term, s.Members, s.MembersIndex = strings.ToLower(rand.Text()[:12]), b, max(s.Term, b.Term), all, b.Index
+	s.Damaged, s.Superseded = false, false
 }
 
 // CheckSingle refuses to let a directory serve as a single broker's while it shares its log with

@@ -137,7 +137,7 @@ func (r *replica) successor(name string) (best member, err error) {
 		return best, errNoSuchNode(name)
 	}
 	for _, m := range n.state.Members.without(n.options.Name) {
-		if (name == "" || name == m.Name) && r.inSync(m, progress) && progress[m.ID].Match > progress[best.ID].Match {
+		if (name == "" || name == m.Name) && r.inSync(m, progress) && !n.says(m, flagDamaged) && progress[m.ID].Match > progress[best.ID].Match {
 			best = m
 		}
 	}
@@ -174,10 +174,10 @@ func (r *replica) govern() {
 	}
 	low := false
 	for _, m := range n.state.Members {
-		low = low || m.Votes && n.hears(m) && n.lowOnDisk(m)
+		low = low || m.Votes && n.hears(m) && n.says(m, flagDiskLow)
 	}
 	r.store.SetOthersLow(low)
-	if l.established && !l.leaving {
+	if l.established && !r.yieldIfDamaged() {
 		r.keepMembers()
 	}
 }

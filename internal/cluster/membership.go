@@ -160,10 +160,13 @@ func (r *replica) keepMembers() {
 		switch {
 		case met == nil:
 			continue
+		case m.ID == 0 && met.Members.has(met.ID) && met.Cluster == n.state.Cluster:
+			n.redial(m.Name) // a new hello tells it that it has been removed, and it takes a new id
+			continue
 		case m.ID == 0:
 			m.ID = met.ID
 			r.propose(raftpb.ConfChangeAddLearnerNode, m.ID, all.with(m))
-		case m.ID != met.ID:
+		case m.ID != met.ID || m.Votes && n.says(m, flagDamaged) && r.canSpare(m):
 			m.ID, m.Votes = 0, false
 			r.propose(raftpb.ConfChangeRemoveNode, old, all.with(m))
 		case !m.Votes && r.caughtUp(m, r.progress()):

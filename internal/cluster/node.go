@@ -56,7 +56,7 @@ type Node struct {
 	logger  *slog.Logger
 	view    atomic.Pointer[view]
 	status  atomic.Pointer[Status]
-	diskLow atomic.Bool
+	flags   atomic.Uint32 // sent with each message
 
 	closing, closed context.Context // closed ends the connections, which a handover still needs
 	close, cutOff   context.CancelFunc

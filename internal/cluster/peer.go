@@ -34,7 +34,7 @@ type peer struct {
 	problem  error  // why it is not
 	heardAt  time.Time
 	heardID  uint64
-	diskLow  bool
+	flags    byte
 }
 
 type outgoing struct {
@@ -74,6 +74,12 @@ func (n *Node) keepPeers() {
 			n.workers.Go(func() { n.keepLink(ctx, p, forEntries, p.entries) })
 		}
 	}
+}
+
+// redial has the next tick connect to a node afresh.
+func (n *Node) redial(name string) {
+	n.peers[name].stop()
+	delete(n.peers, name)
 }
 
 func (n *Node) greeting(name string) *hello {
@@ -116,7 +122,14 @@ func (n *Node) hearsMajority(all members) bool {
 	return surplus > 0
 }
 
-func (n *Node) lowOnDisk(m member) bool { return n.peers[m.Name] != nil && n.peers[m.Name].diskLow }
+// says reports whether a member's last message had a flag.
+func (n *Node) says(m member, flag byte) bool {
+	if m.Name == n.options.Name {
+		return byte(n.flags.Load())&flag != 0
+	}
+	p := n.peers[m.Name]
+	return p != nil && p.heardID == m.ID && p.flags&flag != 0
+}
 
 // send never waits. Raft makes up for a message that is dropped.
 func (r *replica) send(m *raftpb.Message) {
@@ -126,7 +139,7 @@ func (r *replica) send(m *raftpb.Message) {
 		r.sendSnapshot(p, m)
 		return
 	}
-	if p == nil {
+	if p == nil || n.holdsBack(m) {
 		return
 	}
 	out, queue := outgoing{message: m, replica: r}, p.messages
@@ -211,11 +224,7 @@ func (n *Node) sendQueued(ctx context.Context, l *link, queue chan outgoing) err
 
 // encode copies a message's entries from the log, so those that wait for a slow node take no memory.
 func (n *Node) encode(l *link, out outgoing) (frame []byte, ok bool) {
-	var flags byte
-	if n.diskLow.Load() {
-		flags |= flagDiskLow
-	}
-	frame, err := l.beginMessage(flags, out.message)
+	frame, err := l.beginMessage(byte(n.flags.Load()), out.message)
 	if err != nil || out.message.GetTo() != l.theirs.ID {
 		return nil, false
 	}
@@ -263,7 +272,7 @@ func (n *Node) receiveMessages(l *link) {
 			return
 		}
 		if p := n.peers[l.theirs.Name]; p != nil {
-			p.heardAt, p.heardID, p.diskLow = time.Now(), l.theirs.ID, flags&flagDiskLow != 0
+			p.heardAt, p.heardID, p.flags = time.Now(), l.theirs.ID, flags
 		}
 		if r := n.replica; r != nil && m.GetType() != raftpb.MsgSnap {
 			r.step(m)

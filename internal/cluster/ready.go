@@ -153,6 +153,11 @@ func (r *replica) changeMembers(index uint64, change *raftpb.ConfChange) error {
 	if err := json.Unmarshal(change.GetContext(), &next); err != nil {
 		return err
 	}
+	for _, m := range n.state.Members {
+		if n.peers[m.Name] != nil && !next.has(m.ID) && m.ID != 0 {
+			n.redial(m.Name) // Raft tells it no more
+		}
+	}
 	removed := n.state.Members.has(n.state.ID) && !next.has(n.state.ID)
 	if err := n.update(func(s *state) { s.Members, s.MembersIndex = next, index }); err != nil {
 		return err

@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -141,32 +140,6 @@ func (n *Node) Relay(ctx context.Context, protocol string, conn net.Conn) error 
 		if n.sleep(v.outdated, 1); ctx.Err() != nil {
 			return fmt.Errorf("node %s cannot pass clients to the leader, %s: %w", n.options.Name, v.leader, err)
 		}
-	}
-}
-
-// splice copies both ways until the server's side is done. Each side hears when the other has no more to say.
-func splice(clientSide, serverSide net.Conn) {
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		_, _ = io.Copy(serverSide, clientSide)
-		closeWrite(serverSide)
-	}()
-	if _, err := io.Copy(clientSide, serverSide); err == nil {
-		// Closing with input unread would reset the connection, and could cost the client the last reply.
-		closeWrite(clientSide)
-		select {
-		case <-sent:
-		case <-time.After(time.Second):
-		}
-	}
-	_, _ = clientSide.Close(), serverSide.Close()
-	<-sent
-}
-
-func closeWrite(conn net.Conn) {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
 	}
 }
 

@@ -60,18 +60,23 @@ func (n *Node) open(cut store.Position) (r *replica, err error) {
 	r.ended, r.stop = context.WithCancelCause(context.Background())
 
 	n.mu.Lock()
-	base, hasLog := n.state.Base, n.state.hasLog()
+	var start base
+	if !n.state.Superseded {
+		start = n.state.Base
+	}
 	n.mu.Unlock()
 	var seals []segment.Seal
-	if hasLog {
+	if start.Index != 0 {
 		options := n.options.Store
-		options.Replica = &store.Replica{Replica: segment.Replica{Base: base.End, Cut: cut, Commit: r.commit}, Needed: r.needed, Forget: r.forget}
+		options.Replica = &store.Replica{
+			Replica: segment.Replica{Base: start.End, Cut: cut, Commit: r.commit}, Needed: r.needed, Forget: r.forget, Damaged: r.damaged,
+		}
 		if r.store, err = store.Open(n.options.Dir, options); err != nil {
 			return nil, err
 		}
 		seals = r.store.Log().TakeSeals()
 	}
-	if r.journal, err = newJournal(base, seals); err == nil {
+	if r.journal, err = newJournal(start, seals); err == nil {
 		err = r.startRaft()
 	}
 	if err != nil {
@@ -164,8 +169,15 @@ func (r *replica) close() {
 }
 
 func (r *replica) tick() {
+	var flags uint32
+	if r.node.state.Damaged {
+		flags |= flagDamaged
+	}
+	if r.store != nil && r.leadership == nil && r.store.DiskLow() {
+		flags |= flagDiskLow
+	}
+	r.node.flags.Store(flags)
 	if r.store != nil {
-		r.node.diskLow.Store(r.leadership == nil && r.store.DiskLow())
 		if err := r.store.Err(); err != nil && (r.leadership == nil || !r.leadership.leaving) {
 			r.end(err)
 			return

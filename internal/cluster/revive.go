@@ -36,6 +36,7 @@ func OpenSurvivor(dir disk.Dir, options store.Options) (*Survivor, error) {
 		return nil, err
 	}
 	options.Replica = &store.Replica{Replica: segment.Replica{Base: s.Base.End, Commit: func(flush func() error) error { return flush() }}}
+	options.Replica.Damaged = func(store.Position) bool { return false }
 	replica, err := store.Open(dir, options)
 	if err != nil {
 		return nil, err

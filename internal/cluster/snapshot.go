@@ -178,7 +178,7 @@ func (r *replica) adopt(snapshot *raftpb.Snapshot) error {
 	isFirst, at := !n.state.hasLog(), snapshot.GetMetadata()
 	err := n.update(func(s *state) {
 		s.Cluster, s.Base, s.Installing = facts.Cluster, base{at.GetIndex(), at.GetTerm(), facts.End}, clearing
-		s.Members, s.MembersIndex = facts.Members, at.GetIndex()
+		s.Members, s.MembersIndex, s.Damaged, s.Superseded = facts.Members, at.GetIndex(), false, false
 	})
 	if err != nil {
 		return err

@@ -25,6 +25,11 @@ type state struct {
 	Members      members `json:"members"`
 	MembersIndex uint64  `json:"members_index"` // of the entry that they are as of
 	Installing   string  `json:"installing"`    // the step that a received snapshot has come to
+
+	Damaged         bool     `json:"damaged"`
+	DamagedSegments []uint64 `json:"damaged_segments"` // for which this node has ever asked for a new copy
+	// Superseded says that a damaged log is kept only until a snapshot comes.
+	Superseded bool `json:"superseded"`
 }
 
 // base is the entry with which this copy of the log began.
@@ -133,11 +138,11 @@ func (n *Node) update(change func(*state)) error {
 	return nil
 }
 
-// renewID makes this node a stranger to Raft, which the leader then adds as a learner. Its log stays.
+// renewID makes this node a stranger to Raft, which the leader then adds as a learner. A sound log stays in use.
 func (r *replica) renewID(reason string) {
 	n := r.node
 	n.logger.Warn("this node votes no more until it has been added and has caught up", "reason", reason)
-	if err := n.update(func(s *state) { s.ID = newID() }); err != nil {
+	if err := n.update(func(s *state) { s.ID, s.Superseded = newID(), s.Damaged }); err != nil {
 		r.end(err)
 	}
 	r.end(errReopen)

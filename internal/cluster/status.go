@@ -35,7 +35,7 @@ type NodeStatus struct {
 	InSync   bool
 	LagBytes int64
 	DiskLow  bool
-	// Problem says why it cannot be reached, if that is known.
+	// Problem says what is wrong with it, if that is known.
 	Problem string
 }
 
@@ -56,14 +56,17 @@ func (n *Node) publishStatus() {
 		progress = r.progress()
 	}
 	for _, m := range all {
-		node := NodeStatus{Name: m.Name, Address: n.addressOf(m), Leader: m.Name == s.Leader, Votes: m.Votes}
+		node := NodeStatus{Name: m.Name, Address: n.addressOf(m), Leader: m.Name == s.Leader, Votes: m.Votes, DiskLow: n.says(m, flagDiskLow)}
 		if p := n.peers[m.Name]; m.Name == s.Self {
-			node.Running, node.Version, node.DiskLow = true, n.options.Version, n.diskLow.Load()
+			node.Running, node.Version = true, n.options.Version
 		} else if p != nil && p.greeting != nil {
 			// A node that is paused or cut off keeps its connection for a while.
-			node.Running, node.Version, node.DiskLow = progress == nil || !m.Votes || n.hears(m), p.greeting.Version, p.diskLow
+			node.Running, node.Version = progress == nil || !m.Votes || n.hears(m), p.greeting.Version
 		} else if p != nil && p.problem != nil {
 			node.Problem = p.problem.Error()
+		}
+		if node.Running && n.says(m, flagDamaged) {
+			node.Problem = "its copy of the log is damaged, and will be replaced when the others can spare it"
 		}
 		if progress != nil {
 			node.InSync, node.LagBytes = node.Running && r.inSync(m, progress), r.lag(progress[m.ID].Match)

@@ -24,6 +24,7 @@ const (
 	maxKeptBytes  = 8 << 20
 
 	flagDiskLow = 1
+	flagDamaged = 2
 )
 
 var (

@@ -31,6 +31,9 @@ func (s *Store) countDamage() {
 // reportDamage logs damaged data, and copies it aside before its segment is recycled.
 func (s *Store) reportDamage(log *segment.Log, d segment.Damage, affected string) {
 	s.countDamage()
+	if r := s.options.Replica; r != nil && log == s.log && r.Damaged(d.At) {
+		_ = log.Fail(ErrDeposed)
+	}
 	path := log.Path(d.At)
 	if len(d.Bytes) == 0 {
 		s.logger.Error("a file of the log is missing", "file", path, "affected", affected)

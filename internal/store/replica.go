@@ -20,6 +20,8 @@ type Replica struct {
 	Needed func() []Position
 	// Forget is called before a segment is retired, and returns when nobody reads it or an earlier one.
 	Forget func(segment uint64)
+	// Damaged is told of damage in the log, and reports whether the store is to stop before it drops anything for that.
+	Damaged func(at Position) (stop bool)
 }
 
 const (

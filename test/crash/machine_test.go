@@ -55,7 +55,7 @@ func (m *machine) start() bool {
 	started := make(chan struct{})
 	var node *cluster.Node
 	options := cluster.Options{
-		Name: m.name, Listed: w.listed, Dir: watchedDir{d, failed}, Store: brokerOptions().Store, Tick: tick, Dial: w.network.dialer(m.name),
+		Name: m.name, Listed: w.listed, Dir: watchedDir{d, failed}, Store: brokerOptions().Store, Tick: w.tick, Dial: w.network.dialer(m.name),
 		Lead: func(replica *store.Store) (stop func(), err error) {
 			<-started
 			r := &reign{life: life{disk: d, failed: failed}, machine: m, term: node.Status().Term}
@@ -115,7 +115,7 @@ func (h *witness) Handle(ctx context.Context, record slog.Record) error {
 		return true
 	})
 	switch {
-	case alarming.MatchString(text), rebuilding.MatchString(text) && !w.losesIndex:
+	case alarming.MatchString(text) && !w.rots, rebuilding.MatchString(text) && !w.losesIndex:
 		w.report(wrong("node %s says: %s", h.node, text))
 	case record.Message == "receiving a snapshot":
 		w.tally.snapshots.Add(1)

@@ -35,6 +35,8 @@ type world struct {
 	network  *network
 	reigns   chan *reign
 	failure  atomic.Pointer[error]
+	tick     time.Duration
+	rots     bool // damage is to be expected
 
 	mu     sync.Mutex // guards chance
 	chance *rand.Rand
@@ -56,10 +58,10 @@ func (w *world) roll(n int) int {
 
 func (w *world) pause(maxTicks int) { time.Sleep(time.Duration(w.roll(maxTicks)) * tick) }
 
-func simulateCluster(seed uint64, tally *clusterTally) error {
+func newWorld(seed uint64, tally *clusterTally) *world {
 	w := &world{
 		simulation: newSimulation(seed, &tally.tally), tally: tally, listed: map[string]string{}, reigns: make(chan *reign, 1<<12),
-		chance: rand.New(rand.NewPCG(seed, 100)),
+		tick: tick, chance: rand.New(rand.NewPCG(seed, 100)),
 	}
 	w.network = &network{
 		tally: tally, random: rand.New(rand.NewPCG(seed, 101)), percent: [...]int{0, 2, 5, 15}[w.roll(4)],
@@ -69,6 +71,11 @@ func simulateCluster(seed uint64, tally *clusterTally) error {
 		name := fmt.Sprint("n", i)
 		w.machines, w.listed[name] = append(w.machines, &machine{name: name, home: w, disk: disktest.New(3*seed + i)}), name
 	}
+	return w
+}
+
+func simulateCluster(seed uint64, tally *clusterTally) error {
+	w := newWorld(seed, tally)
 	if m := w.machines[w.roll(3)]; seed%3 == 0 { // it begins as a single broker
 		var err error
 		if m.disk, err = w.live(m.disk); err != nil {
