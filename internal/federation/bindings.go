@@ -32,20 +32,27 @@ func (x *exchangeLink) Wake() {
 func (x *exchangeLink) Tend(ctx context.Context) error {
 	gate, _ := x.saved.gates()
 	if x.bindingsChanged.Load() {
-		return x.copyBindings(ctx, x.relay.From, gate)
+		if err := x.copyBindings(ctx, x.relay.From, gate); err != nil {
+			return err
+		}
 	}
 	if time.Now().Before(x.renewAt) {
 		return nil
 	}
-	x.renewAt = time.Now().Add(renewInterval)
-	time.AfterFunc(renewInterval, x.relay.Wake.Wake)
+	x.renewLater()
 	var some []broker.BindingSpec
 	for b := range x.bound { // a map starts anywhere, so each has its turn
-		if some = append(some, x.bindingSpec(b, gate)); len(some) == bindingsPerRenewal {
+		some = append(some, x.bindingSpec(b, gate))
+		if len(some) == bindingsPerRenewal {
 			break
 		}
 	}
 	return x.relay.From.Bind(ctx, some...)
+}
+
+func (x *exchangeLink) renewLater() {
+	x.renewAt = time.Now().Add(renewInterval)
+	time.AfterFunc(renewInterval, x.relay.Wake.Wake)
 }
 
 // copyBindings brings the gate's bindings into line with the exchange's.

@@ -105,6 +105,7 @@ func (x *exchangeLink) replaceGate(ctx context.Context, e relay.End) error {
 		return err
 	}
 	x.bound = nil
+	x.renewLater()
 	if err := x.copyBindings(ctx, e, gate); err != nil {
 		return err
 	}

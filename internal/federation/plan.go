@@ -91,7 +91,6 @@ type planner struct {
 	chosen          map[*policy.Policy][]choice
 }
 
-// addLinks passes over what belongs to another broker's link, to one connection, or to the broker itself.
 func (p *planner) addLinks(plans map[linkKey]*plan) {
 	for _, x := range p.vhost.Exchanges() {
 		info := x.Info()
@@ -104,17 +103,20 @@ func (p *planner) addLinks(plans map[linkKey]*plan) {
 	}
 	for q := range p.vhost.AllQueues() {
 		choices := p.choices(q.Policy())
-		if len(choices) == 0 {
-			continue
-		}
-		info := q.Info()
-		if info.Owner != nil || info.Type == policy.Stream.String() || field.Text(q.Arguments(), PurposeArgument) != "" || strings.HasPrefix(q.Name(), "amq.") {
+		if len(choices) == 0 || !mayFederate(q) {
 			continue
 		}
 		for _, c := range choices {
 			plans[linkKey{p.vhost.Name(), typeQueue, q.Name(), c.parameter.Name, cmp.Or(c.queue, q.Name())}] = &plan{choice: c, queue: q}
 		}
 	}
+}
+
+// mayFederate is false for a stream, and for a queue of one connection, of another broker's link, or with a name that no upstream would take.
+func mayFederate(q *broker.Queue) bool {
+	info := q.Info()
+	return info.Type != policy.Stream.String() && info.Owner == nil &&
+		field.Text(q.Arguments(), PurposeArgument) == "" && !strings.HasPrefix(q.Name(), "amq.")
 }
 
 func (p *planner) choices(of *policy.Policy) []choice {

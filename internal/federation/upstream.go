@@ -89,7 +89,8 @@ func readOptions(f *relay.Fields) *upstream {
 // readMember returns the name of a set's member, and its other keys.
 func readMember(member json.RawMessage) (overrides *relay.Fields, name string) {
 	overrides = relay.ReadFields(member)
-	if name = string(overrides.Name("upstream")); name == "" {
+	name = string(overrides.Name("upstream"))
+	if name == "" {
 		overrides.Fail("upstream", errors.New("the name of an upstream is required"))
 	}
 	return overrides, name

@@ -6,13 +6,14 @@ import (
 	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/proto"
 )
 
 // deliveryHeaders describe the delivery to this program, not the message.
 var deliveryHeaders = map[policy.QueueType][]string{
 	policy.Quorum: {"x-delivery-count", "x-acquired-count"},
-	policy.Stream: {streamOffset},
+	policy.Stream: {amqpclient.StreamOffset},
 }
 
 // carrier publishes into one queue at the destination.
@@ -70,15 +71,11 @@ func (c *carrier) carry(batch []*amqpclient.Message) (stored int, err error) {
 // publication addresses a message straight to the queue. Its origin header makes Leveret store it with the
 // exchange and routing key that it had, and follow no CC header.
 func (c *carrier) publication(m *amqpclient.Message) (amqpclient.Publication, error) {
-	var properties proto.Properties
-	if err := properties.Parse(m.Properties); err != nil {
-		return amqpclient.Publication{}, err
-	}
-	fields := properties.Fields()
 	origin := proto.Table(nil).Append("exchange", proto.String(string(m.Exchange))).Append("routing-key", proto.String(string(m.RoutingKey)))
-	fields.Headers = fields.Headers.Without(c.unwanted...).With(message.OriginHeader, proto.TableValue(origin))
-	fields.Flags |= proto.FlagHeaders
-	return amqpclient.Publication{RoutingKey: c.queue, Properties: fields.Append(nil), Body: m.Body, Mandatory: true}, nil
+	properties, err := relay.EditProperties(m.Properties, func(p *proto.PropertyFields) {
+		p.Headers = p.Headers.Without(c.unwanted...).With(message.OriginHeader, proto.TableValue(origin))
+	})
+	return amqpclient.Publication{RoutingKey: c.queue, Properties: properties, Body: m.Body, Mandatory: true}, err
 }
 
 // confirms follows the answers to one batch, which may come in any order.

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/amqpclient"
-	"github.com/leveretmq/leveret/internal/auth"
-	"github.com/leveretmq/leveret/internal/ctl/management"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -35,22 +33,10 @@ func (e *end) blame(err error) error {
 	return fmt.Errorf("at the %s: %w", e.role, err)
 }
 
-// admit lets the temporary user, if there is one, into a vhost.
-func (e *end) admit(ctx context.Context, vhost string) error {
-	if e.temporaryUser == "" {
-		return nil
-	}
-	everything := auth.Permissions{Configure: auth.Everything, Write: auth.Everything, Read: auth.Everything}
-	if err := e.api.Put(ctx, management.Path("permissions", vhost, e.temporaryUser), everything); err != nil {
-		return fmt.Errorf("letting the temporary user into the %s: %w", e.role, err)
-	}
-	return nil
-}
-
 func (e *end) config(vhost string) amqpclient.Config {
 	config := amqpclient.Config{
 		VHost: vhost, User: e.amqp.User.Username(), Name: "leveretctl migrate",
-		Heartbeat: stall, Timeout: stall, MaxBodyBytes: maxBodyBytes,
+		Heartbeat: stallTimeout, Timeout: stallTimeout, MaxBodyBytes: maxBodyBytes,
 	}
 	config.Password, _ = e.amqp.User.Password()
 	port := "5672"
@@ -98,7 +84,7 @@ func (e *end) greet(ctx context.Context) error {
 		return err
 	}
 	defer socket.Close()
-	_ = socket.SetDeadline(time.Now().Add(stall)) // if the socket is closed, Write says so
+	_ = socket.SetDeadline(time.Now().Add(stallTimeout)) // if the socket is closed, Write says so
 	if _, err := io.WriteString(socket, proto.Header); err != nil {
 		return err
 	}

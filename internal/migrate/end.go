@@ -1,8 +1,8 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -10,14 +10,9 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/ctl/management"
 )
-
-// temporaryMark is the tag of a temporary user, and the start of their name.
-const temporaryMark = "leveret-migrate"
 
 // end is one of the two brokers.
 type end struct {
@@ -76,14 +71,12 @@ func (e *end) locate(given string) (err error) {
 		if !ok || l.Node != e.overview.Node {
 			continue
 		}
-		host := e.api.Host
-		if host == "" {
-			if host = l.Address; net.ParseIP(host).IsUnspecified() {
-				host = "localhost"
-			}
+		host := cmp.Or(e.api.Host, l.Address) // the control socket has no host
+		if e.api.Host == "" && net.ParseIP(host).IsUnspecified() {
+			host = "localhost"
 		}
-		// Use TLS if the API is reached with it.
-		if e.amqp == nil || (e.amqp.Scheme != scheme && (scheme == "amqps") == e.api.Secure) {
+		securedLikeAPI := (scheme == "amqps") == e.api.Secure
+		if e.amqp == nil || securedLikeAPI && e.amqp.Scheme != scheme {
 			e.amqp = &url.URL{Scheme: scheme, Host: net.JoinHostPort(host, strconv.Itoa(l.Port))}
 		}
 	}
@@ -91,53 +84,4 @@ func (e *end) locate(given string) (err error) {
 		return fmt.Errorf("the %s reports no AMQP listener, so its address must be given", e.role)
 	}
 	return nil
-}
-
-func isTemporaryUser(user object) bool {
-	return hasTag(user, temporaryMark) && strings.HasPrefix(text(user, "name"), temporaryMark+"-")
-}
-
-// removeLeftovers deletes the users of earlier runs. That also closes their connections, should any linger.
-func (e *end) removeLeftovers(ctx context.Context) error {
-	var users []object
-	if err := e.api.Get(ctx, "/users", &users); err != nil {
-		return fmt.Errorf("listing the %s's users: %w", e.role, err)
-	}
-	for _, user := range users {
-		if isTemporaryUser(user) {
-			if err := e.removeUser(ctx, text(user, "name")); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (e *end) removeUser(ctx context.Context, name string) error {
-	if err := e.api.Delete(ctx, management.Path("users", name)); err != nil && !management.IsNotFound(err) {
-		return fmt.Errorf("removing user %s from the %s: %w", name, e.role, err)
-	}
-	return nil
-}
-
-// addLogin makes a temporary user, unless there is a login already. Real users' permissions stay as they are.
-func (e *end) addLogin(ctx context.Context, tags ...string) error {
-	if e.amqp.User != nil {
-		return nil
-	}
-	name, password := temporaryMark+"-"+strings.ToLower(rand.Text()[:8]), rand.Text()
-	e.temporaryUser, e.amqp.User = name, url.UserPassword(name, password)
-	hash := auth.PublicPassword(password) // a random password needs no slow hash
-	body := object{"password_hash": hash.Hash, "hashing_algorithm": hash.Algorithm, "tags": strings.Join(append(tags, temporaryMark), ",")}
-	if err := e.api.Put(ctx, management.Path("users", name), body); err != nil {
-		return fmt.Errorf("adding a temporary user to the %s: %w", e.role, err)
-	}
-	return nil
-}
-
-func (e *end) removeLogin(ctx context.Context) error {
-	if e.temporaryUser == "" {
-		return nil
-	}
-	return e.removeUser(ctx, e.temporaryUser)
 }

@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	// lull is how long no message may come before the source is asked whether any is left.
-	lull = 250 * time.Millisecond
-	// stall is how long a broker may take to answer, or a queue that holds messages to deliver one.
-	stall = 30 * time.Second
-	// linger is how long a batch waits to fill, so that each commit at the destination is worth its cost.
-	linger = 2 * time.Millisecond
+	// lullTime is how long no message may come before the source is asked whether any is left.
+	lullTime = 250 * time.Millisecond
+	// stallTimeout is how long a broker may take to answer, or a queue that holds messages to deliver one.
+	stallTimeout = 30 * time.Second
+	// lingerTime is how long a batch waits to fill, so that each commit at the destination is worth its cost.
+	lingerTime = 2 * time.Millisecond
 )
 
-var errStalled = fmt.Errorf("the source has delivered nothing for %s; is another consumer the single active one?", stall)
+var errStalled = fmt.Errorf("the source has delivered nothing for %s; is another consumer the single active one?", stallTimeout)
 
 // move is the passage of one queue's messages. It has connections of its own, so that nothing
 // that was under way for one queue can be taken for the next one's.
@@ -79,7 +79,7 @@ func (m *move) awaitHead() (count int, err error) {
 		if err != nil || state.ConsumerCount == 0 || time.Now().After(m.graceEnds) {
 			return int(state.MessageCount), err
 		}
-		time.Sleep(lull)
+		time.Sleep(lullTime)
 	}
 }
 
@@ -118,7 +118,7 @@ func (m *move) consume(arguments proto.Table, finished func(batch []*amqpclient.
 	lastHeard := time.Now()
 	for {
 		// Half a window, so that the source sends the next batch while this one is committed.
-		batch, err := gather(m.from, m.window()/2, lull)
+		batch, err := gather(m.from, m.window()/2, lullTime)
 		if err != nil {
 			return m.source.blame(err) // the batch can no longer be acknowledged, so it stays there
 		}
@@ -134,7 +134,7 @@ func (m *move) consume(arguments proto.Table, finished func(batch []*amqpclient.
 		}
 		if len(batch) > 0 {
 			lastHeard = time.Now()
-		} else if time.Since(lastHeard) > stall {
+		} else if time.Since(lastHeard) > stallTimeout {
 			return errStalled
 		}
 	}
@@ -163,7 +163,7 @@ func gather(from *amqpclient.Conn, count int, patience time.Duration) (batch []*
 			return batch, events.Err
 		}
 		if len(events.Messages) > 0 {
-			pause.Reset(linger)
+			pause.Reset(lingerTime)
 		}
 		select {
 		case <-from.Ready():

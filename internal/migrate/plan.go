@@ -109,7 +109,8 @@ func (p *Plan) planCopying(ctx context.Context) {
 	from := p.source.overview
 	p.step("Copy %s from %s %s at %s to %s, replacing users, permissions, policies and parameters of the same name.",
 		p.definitions.counts(), from.ProductName, from.ProductVersion, p.source.api.Place, p.destination.api.Place)
-	if p.removesGuest = p.hasStrayGuest(); p.removesGuest {
+	p.removesGuest = p.hasStrayGuest()
+	if p.removesGuest {
 		p.step("Delete the destination's user 'guest', whose password everybody knows: the source has no such user.")
 	}
 
@@ -121,6 +122,7 @@ func (p *Plan) planCopying(ctx context.Context) {
 		p.leave("%s.", strings.ToUpper(note[:1])+note[1:])
 	}
 
+	// The user whom this command logs in as comes last, and until then does not count as copied.
 	own := p.definitions.remove("users", func(user object) bool { return user["name"] == p.destination.api.User })
 	if len(own) > 0 {
 		p.lastDefinitions = export{"users": own}

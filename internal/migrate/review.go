@@ -86,32 +86,6 @@ func (p *Plan) dropUnreadablePermissions() {
 	}
 }
 
-func (p *Plan) reviewServices() {
-	var nodes, protocols []string
-	servesMQTT := false
-	for _, l := range p.source.overview.Listeners {
-		if !slices.Contains(nodes, l.Node) {
-			nodes = append(nodes, l.Node)
-		}
-		servesMQTT = servesMQTT || strings.Contains(l.Protocol, "mqtt")
-		name, _, _ := strings.Cut(l.Protocol, "/")
-		served := slices.Contains([]string{"amqp", "mqtt", "stomp", "http", "https", "clustering"}, name) &&
-			(!strings.Contains(l.Protocol, "/web-") || strings.HasSuffix(l.Protocol, "/web-stomp") || strings.HasSuffix(l.Protocol, "/web-mqtt"))
-		if !served && !slices.Contains(protocols, l.Protocol) {
-			protocols = append(protocols, l.Protocol)
-		}
-	}
-	if len(nodes) > 1 {
-		p.leave("The source is a cluster of %d nodes. Leveret is one node, and keeps one copy of each queue.", len(nodes))
-	}
-	if len(protocols) > 0 {
-		p.leave("The source also listens for %s. Leveret speaks only AMQP 0-9-1, MQTT and STOMP.", strings.Join(protocols, ", "))
-	}
-	if servesMQTT {
-		p.leave("MQTT's retained messages, which RabbitMQ's API does not show. Clients must publish them again, and should subscribe again.")
-	}
-}
-
 // reviewQueues drops the queues that cannot be read or are not chosen, and warns of those that need care.
 func (p *Plan) reviewQueues() error {
 	p.leaveAll("Exclusive queues belong to their connections, whose clients will declare them again",

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	streamOffset = "x-stream-offset"
 	// bookmarkPrefix starts the names of the destination's global parameters that say how far each stream is copied.
 	bookmarkPrefix = "migrated-stream"
 	// tailTime bounds the search for the end of a stream that keeps growing.
@@ -33,8 +32,7 @@ func offsetOf(m *amqpclient.Message) int64 {
 	if properties.Parse(m.Properties) != nil {
 		return 0 // the carrier refuses it
 	}
-	value, _ := properties.Headers().Get(streamOffset)
-	offset, _ := value.Int()
+	offset, _ := amqpclient.Offset(&properties)
 	return offset
 }
 
@@ -42,7 +40,9 @@ func digestOf(m *amqpclient.Message) string {
 	return digest(slices.Concat(m.RoutingKey, m.Properties, m.Body), 16)
 }
 
-func startingAt(offset proto.Value) proto.Table { return proto.Table(nil).Append(streamOffset, offset) }
+func startingAt(offset proto.Value) proto.Table {
+	return proto.Table(nil).Append(amqpclient.StreamOffset, offset)
+}
 
 func (m *move) copyStream(count int) error {
 	path := management.Path("global-parameters", bookmarkPrefix+management.Path(m.VHost, m.Name))
@@ -75,7 +75,7 @@ func (m *move) resume(mark bookmark, end int64) (start int64, err error) {
 	same := end >= mark.Next
 	if same && mark.Last != "" {
 		err = m.peek(proto.Int64(mark.Next-1), 1, func(conn *amqpclient.Conn) error {
-			batch, err := gather(conn, 1, stall)
+			batch, err := gather(conn, 1, stallTimeout)
 			if len(batch) == 0 {
 				return cmp.Or(m.source.blame(err), errStalled)
 			}
@@ -103,11 +103,11 @@ func (m *move) peek(offset proto.Value, prefetch int, read func(*amqpclient.Conn
 
 // streamEnd returns the offset after the stream's last message, which AMQP tells only by delivering it.
 func (m *move) streamEnd(count int) (end int64, err error) {
-	const quiet = 4 * lull
+	const quiet = 4 * lullTime
 	err = m.peek(proto.String("last"), m.window(), func(conn *amqpclient.Conn) error {
 		patience := quiet
 		if count > 0 {
-			patience = stall
+			patience = stallTimeout
 		}
 		for began := time.Now(); end == 0 || time.Since(began) < tailTime; patience = quiet {
 			batch, err := gather(conn, 1, patience)

@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"strings"
 
+	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/relay"
 )
@@ -100,8 +101,8 @@ func (s *shovel) restoreSource(ctx context.Context) {
 
 func (d *definition) readsSameAs(other *definition) bool {
 	a, b := &d.source, &other.source
-	start, _ := d.consumerArguments.Get(streamOffset)
-	otherStart, _ := other.consumerArguments.Get(streamOffset)
+	start, _ := d.consumerArguments.Get(amqpclient.StreamOffset)
+	otherStart, _ := other.consumerArguments.Get(amqpclient.StreamOffset)
 	return a.addresses.Overlap(b.addresses) && a.queue == b.queue && bytes.Equal(a.exchange, b.exchange) && bytes.Equal(a.key, b.key) &&
 		bytes.Equal(start.Data, otherStart.Data)
 }

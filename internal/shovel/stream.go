@@ -15,12 +15,8 @@ import (
 	"github.com/leveretmq/leveret/proto"
 )
 
-const (
-	// streamOffset is both a consumer's argument and the header that a stream adds to each delivery.
-	streamOffset = "x-stream-offset"
-	// saveInterval is how often a position that moves is saved. A crash repeats what was moved since.
-	saveInterval = time.Second
-)
+// saveInterval is how often a position that moves is saved. A crash repeats what was moved since.
+const saveInterval = time.Second
 
 var errStreamReplaced = errors.New("the stream is not the one that was read before, so it is read from its start")
 
@@ -50,8 +46,7 @@ func markOf(m *amqpclient.Message) *streamMark {
 	if properties.Parse(m.Properties) != nil {
 		return nil
 	}
-	header, _ := properties.Headers().Get(streamOffset)
-	offset, ok := header.Int()
+	offset, ok := amqpclient.Offset(&properties)
 	if !ok {
 		return nil
 	}
@@ -106,14 +101,14 @@ func (s *shovel) consume(ctx context.Context, l relay.Link, prefetch int) error 
 		position.NoStream = false
 	}
 	arguments := s.consumerArguments
-	configured, _ := arguments.Get(streamOffset)
+	configured, _ := arguments.Get(amqpclient.StreamOffset)
 	start, resumes := position.start(configured)
 	if resumes {
-		arguments = arguments.With(streamOffset, start)
+		arguments = arguments.With(amqpclient.StreamOffset, start)
 	}
 	began := time.Now()
 	err := consumeWith(arguments)
-	if resumes && amqpclient.HasCode(err, proto.PreconditionFailed) && strings.Contains(err.Error(), streamOffset) {
+	if resumes && amqpclient.HasCode(err, proto.PreconditionFailed) && strings.Contains(err.Error(), amqpclient.StreamOffset) {
 		*position = streamPosition{NoStream: true}
 		err = consumeWith(s.consumerArguments)
 	}

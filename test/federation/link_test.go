@@ -51,7 +51,7 @@ func TestPoliciesChooseUpstreams(t *testing.T) {
 	}
 	down.awaitLinks("running")
 	up.send("far", "key", numbered(0, 1)...)
-	brokertest.Equal(t, expectInOrder(t, down.consume("q", 0), 0, 1).Exchange, "x")
+	brokertest.Equal(t, expectInOrder(t, down.consume(0), 0, 1).Exchange, "x")
 }
 
 func TestLinksComeAndGoWithWhatIsFederated(t *testing.T) {
@@ -93,9 +93,9 @@ func TestPausedLinkMissesNothingAndDropsOldBindings(t *testing.T) {
 	up.connection, down.connection = nil, nil
 	down.awaitLinks("paused")
 	down.setUpstream("up", up, nil) // with other arguments for its queue
-	deliveries := down.consume("q", 0)
+	deliveries := down.consume(0)
 	expectInOrder(t, deliveries, 0, 20)
-	up.awaitCopies("x", "#")
+	up.awaitCopies("#")
 	brokertest.Equal(t, down.ctl("federation_status", "--only-down"), "")
 	if metrics := down.leveret.API("GET", "/metrics", ""); !strings.Contains(metrics, `rabbitmq_federation_links{status="running"} 1`) {
 		t.Error("the metrics do not show the link")
@@ -118,7 +118,7 @@ func TestRemovedLinkKeepsWhatItHasNotMoved(t *testing.T) {
 	up.send("x", "key", numbered(100, 1)...)
 
 	down.federate("exchanges", up, keys{"uri": "amqp:///up", "resource-cleanup-mode": "never"})
-	deliveries := down.consume("q", 0)
+	deliveries := down.consume(0)
 	expectInOrder(t, deliveries, 0, 3)
 	down.must("DELETE", "policies/VHOST/exchanges", nil)
 	down.awaitLinks()
@@ -133,7 +133,7 @@ func TestFullQueueHoldsTheLinkUp(t *testing.T) {
 	down.federate("exchanges", up, inProcess)
 	up.send("x", "key", numbered(0, 30)...)
 	brokertest.Eventually(t, "the link is held up", func() bool { return down.links()[0].BlockedStatus == "flow" })
-	tally{}.await(t, down.consume("q", 0), 30, anyDelivery)
+	tally{}.await(t, down.consume(0), 30, anyDelivery)
 }
 
 func TestWaitingMessageObeysALowerMaxHops(t *testing.T) {
@@ -160,7 +160,7 @@ func TestHeadersBindingsAreCopied(t *testing.T) {
 		amqp.Publishing{MessageId: "other", Headers: amqp.Table{"colour": "blue", "x-size": "small"}},
 		amqp.Publishing{MessageId: "0", Headers: amqp.Table{"colour": "red"}},
 		amqp.Publishing{MessageId: "1", Headers: amqp.Table{"x-size": "large"}})
-	expectInOrder(t, down.consume("q", 0), 0, 2)
+	expectInOrder(t, down.consume(0), 0, 2)
 }
 
 func TestBrokersOfOneNameDoNotShareAQueue(t *testing.T) {
@@ -171,8 +171,8 @@ func TestBrokersOfOneNameDoNotShareAQueue(t *testing.T) {
 		down.federate("exchanges", up, keys{"uri": "amqp://" + up.leveret.AMQPAddr}) // guest's, to the vhost of the same name
 	}
 	up.send("x", "key", numbered(0, 10)...)
-	expectInOrder(t, first.consume("q", 0), 0, 10)
-	expectInOrder(t, second.consume("q", 0), 0, 10)
+	expectInOrder(t, first.consume(0), 0, 10)
+	expectInOrder(t, second.consume(0), 0, 10)
 	first.setUpstream("up", up, keys{"max-hops": 2})
 	first.awaitFailure("set_cluster_name")
 	first.setUpstream("up", up, keys{"uri": "amqp://"})
@@ -209,7 +209,7 @@ func TestLinkActsAsTheUpstreamsOwner(t *testing.T) {
 	down.must("PUT", "permissions/VHOST/maker", keys{"configure": all, "write": all, "read": all})
 	down.awaitFailure("user_id")
 	down.must("PUT", "users/maker", keys{"password": "maker", "tags": "policymaker,impersonator"})
-	brokertest.Equal(t, expectInOrder(t, down.consume("q", 0), 0, 1).UserId, "guest")
+	brokertest.Equal(t, expectInOrder(t, down.consume(0), 0, 1).UserId, "guest")
 
 	const secret = "s3cret-word"
 	put(keys{"uri": []string{"amqp://maker:" + secret + "@" + down.leveret.AMQPAddr + "/up"}})
@@ -277,6 +277,6 @@ func TestMigrateCopiesUpstreamsPausedAndNoLinksQueue(t *testing.T) {
 	fresh.ctl("resume_federation_upstream", "up")
 	fresh.awaitLinks("running")
 	third.send("x", "key", numbered(0, 3)...)
-	expectInOrder(t, fresh.consume("q", 0), 0, 3)
-	expectInOrder(t, old.consume("q", 0), 0, 3)
+	expectInOrder(t, fresh.consume(0), 0, 3)
+	expectInOrder(t, old.consume(0), 0, 3)
 }

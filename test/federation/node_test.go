@@ -132,8 +132,8 @@ func (n *node) awaitLinks(statuses ...string) (links []federation.Status) {
 	return links
 }
 
-// awaitCopies waits until links have bound an exchange with just these keys.
-func (n *node) awaitCopies(exchange string, want ...string) {
+// awaitCopies waits until links have bound the exchange "x" with just these keys.
+func (n *node) awaitCopies(want ...string) {
 	n.t.Helper()
 	type binding struct {
 		Key  string `json:"routing_key"`
@@ -141,7 +141,7 @@ func (n *node) awaitCopies(exchange string, want ...string) {
 	}
 	brokertest.Eventually(n.t, "the copied bindings are "+strings.Join(want, ", "), func() bool {
 		var got []string
-		for _, b := range list[binding](n, "exchanges/VHOST/"+exchange+"/bindings/source") {
+		for _, b := range list[binding](n, "exchanges/VHOST/x/bindings/source") {
 			if b.Kind == "exchange" {
 				got = append(got, b.Key)
 			}
@@ -225,11 +225,11 @@ func numbered(first, count int) (messages []amqp.Publishing) {
 	return messages
 }
 
-// consume leaves it to the test to acknowledge.
-func (n *node) consume(queue string, prefetch int) <-chan amqp.Delivery {
+// consume reads the queue "q", and leaves it to the test to acknowledge.
+func (n *node) consume(prefetch int) <-chan amqp.Delivery {
 	n.t.Helper()
 	brokertest.Must(n.t, n.ch().Qos(prefetch, 0, false))
-	deliveries, err := n.ch().Consume(queue, queue, false, false, false, false, nil)
+	deliveries, err := n.ch().Consume("q", "q", false, false, false, false, nil)
 	brokertest.Must(n.t, err)
 	return deliveries
 }

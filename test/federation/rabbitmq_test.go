@@ -14,11 +14,13 @@ import (
 // rabbitMQ returns a new vhost of the RabbitMQ that the environment names.
 func rabbitMQ(t testing.TB) *node {
 	url, api, crash := os.Getenv("RABBITMQ_URL"), os.Getenv("RABBITMQ_HTTP_URL"), os.Getenv("RABBITMQ_CRASH")
-	if url == "" || api == "" || crash == "" {
-		t.Fatal("set RABBITMQ_URL and RABBITMQ_HTTP_URL to a RabbitMQ with rabbitmq_federation_management, as guest, " +
-			"and RABBITMQ_CRASH to a command that kills it, starts it again and waits until it is ready")
+	if url == "" || api == "" {
+		t.Fatal("set RABBITMQ_URL and RABBITMQ_HTTP_URL to a RabbitMQ with rabbitmq_federation_management, as guest")
 	}
 	n := &node{t: t, url: strings.TrimSuffix(url, "/") + "/", api: api, crash: func() {
+		if crash == "" {
+			t.Fatal("set RABBITMQ_CRASH to a command that kills RabbitMQ, starts it again and waits until it is ready")
+		}
 		if output, err := brokertest.Command(t.Context(), "sh", "-c", crash).CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", crash, err, output)
 		}

@@ -40,10 +40,10 @@ func TestClientsMoveBetweenLeverets(t *testing.T) {
 func checkExchange(t *testing.T, up, down *node) {
 	down.subscribe("q", "eu.*")
 	down.federate("exchanges", up, nil) // it declares the upstream's exchange
-	up.awaitCopies("x", "eu.*")
+	up.awaitCopies("eu.*")
 	up.send("x", "us.1", numbered(100, 1)...)
 	up.send("x", "eu.1", amqp.Publishing{MessageId: "0", UserId: "guest", Headers: amqp.Table{"own": "kept"}, Body: []byte("body")})
-	deliveries := down.consume("q", 0)
+	deliveries := down.consume(0)
 	d := expectInOrder(t, deliveries, 0, 1)
 	brokertest.Equal(t, []any{d.Exchange, d.RoutingKey, d.UserId, d.Headers["own"], string(d.Body)}, []any{"x", "eu.1", "", "kept", "body"})
 	var cluster struct{ Name string }
@@ -55,13 +55,13 @@ func checkExchange(t *testing.T, up, down *node) {
 	// Two queues share the copy of a binding, which goes with the last of them.
 	down.subscribe("other", "eu.*")
 	down.subscribe("q", "us.*")
-	up.awaitCopies("x", "eu.*", "us.*")
+	up.awaitCopies("eu.*", "us.*")
 	brokertest.Must(t, down.ch().QueueUnbind("q", "eu.*", "x", nil))
 	down.subscribe("q", "za.*")
-	up.awaitCopies("x", "eu.*", "us.*", "za.*")
+	up.awaitCopies("eu.*", "us.*", "za.*")
 	_, err := down.ch().QueueDelete("other", false, false, false)
 	brokertest.Must(t, err)
-	up.awaitCopies("x", "us.*", "za.*")
+	up.awaitCopies("us.*", "za.*")
 
 	// With the default max-hops, a message that has made a hop makes no more.
 	up.send("x", "us.1", amqp.Publishing{MessageId: "far", Headers: amqp.Table{"x-received-from": []any{amqp.Table{"cluster-name": "third"}}}})
@@ -70,7 +70,7 @@ func checkExchange(t *testing.T, up, down *node) {
 
 	down.must("DELETE", "policies/VHOST/exchanges", nil)
 	down.awaitLinks()
-	up.awaitCopies("x")
+	up.awaitCopies()
 	brokertest.Eventually(t, "the link's queue is deleted", func() bool { return len(up.linkQueues()) == 0 })
 }
 
@@ -83,7 +83,7 @@ func checkQueue(t *testing.T, up, down *node) {
 	down.federate("queues", up, keys{"prefetch-count": 5})
 	brokertest.Equal(t, up.ready("q"), 1000) // nobody wants them yet
 
-	deliveries := down.consume("q", 1)
+	deliveries := down.consume(1)
 	d := brokertest.Receive(t, deliveries)
 	brokertest.Equal(t, []any{d.MessageId, d.Exchange, d.RoutingKey}, []any{"0", "", "q"})
 	brokertest.Equal(t, d.Headers, amqp.Table{
@@ -99,7 +99,7 @@ func checkQueue(t *testing.T, up, down *node) {
 	brokertest.Equal(t, down.ready("bystander"), 0)
 
 	// The upstream's own consumers come first.
-	own := up.consume("q", 0)
+	own := up.consume(0)
 	up.send("x", "key", numbered(0, 20)...)
 	expectInOrder(t, own, 0, 20)
 }
@@ -124,7 +124,7 @@ func checkExchangeSurvivesKills(t *testing.T, up, down *node) {
 	const burst = 300
 	down.subscribe("q", "#")
 	down.federate("exchanges", up, keys{"prefetch-count": 1})
-	up.awaitCopies("x", "#")
+	up.awaitCopies("#")
 	sent := 0
 	for _, victim := range []*node{down, up} {
 		up.send("x", "key", numbered(sent, burst)...)
@@ -133,7 +133,7 @@ func checkExchangeSurvivesKills(t *testing.T, up, down *node) {
 		sent += 2 * burst
 		brokertest.Eventually(t, "the link is back", func() bool { return down.ready("q") > sent-burst })
 	}
-	tally{}.await(t, down.consume("q", 0), sent, anyDelivery)
+	tally{}.await(t, down.consume(0), sent, anyDelivery)
 	brokertest.Equal(t, len(up.linkQueues()), 1)
 }
 
@@ -144,9 +144,9 @@ func checkQueueSurvivesKills(t *testing.T, up, down *node) {
 	up.send("", "q", numbered(0, count)...)
 	down.federate("queues", up, keys{"prefetch-count": 20})
 	seen := tally{}
-	seen.await(t, down.consume("q", 10), count/4, anyDelivery)
+	seen.await(t, down.consume(10), count/4, anyDelivery)
 	down.kill()
-	deliveries := down.consume("q", 10)
+	deliveries := down.consume(10)
 	seen.await(t, deliveries, count/2, anyDelivery)
 	up.kill()
 	seen.await(t, deliveries, count, anyDelivery)
@@ -160,11 +160,11 @@ func checkRing(t *testing.T, ring ...*node) {
 	}
 	for i, n := range ring {
 		ring[(i+1)%len(ring)].federate("exchanges", n, keys{"max-hops": 10, "prefetch-count": 2})
-		n.awaitCopies("x", "#")
+		n.awaitCopies("#")
 	}
 	ring[0].subscribe("q", "far") // it is copied against the flow, as far as a message could come from
-	ring[1].awaitCopies("x", "#", "far")
-	ring[0].awaitCopies("x", "#")
+	ring[1].awaitCopies("#", "far")
+	ring[0].awaitCopies("#")
 
 	sent := 0
 	sendFromAll := func() {
@@ -180,7 +180,7 @@ func checkRing(t *testing.T, ring ...*node) {
 	sendFromAll()
 	var deliveries []<-chan amqp.Delivery
 	for _, n := range ring {
-		deliveries = append(deliveries, n.consume("q", 0))
+		deliveries = append(deliveries, n.consume(0))
 	}
 	// Links keep order, so a message that went round would come before the end of the second round.
 	seen := make([]tally, len(ring))
@@ -208,7 +208,7 @@ func checkMove(t *testing.T, old, fresh *node) {
 	sent := 0
 	for _, at := range []struct{ publisher, consumer *node }{{old, fresh}, {fresh, fresh}, {fresh, old}, {old, old}, {old, fresh}} {
 		at.publisher.send("x", "key", numbered(sent, 50)...) // while the consumer is on its way
-		deliveries := at.consumer.consume("q", 10)
+		deliveries := at.consumer.consume(10)
 		at.publisher.send("x", "key", numbered(sent+50, 50)...)
 		seen := tally{}
 		seen.await(t, deliveries, 100, func(d amqp.Delivery) {

@@ -17,7 +17,7 @@ func request(t testing.TB, method, url string, body []byte, class int) string {
 	r.Header.Set("Content-Type", "application/json")
 	r.SetBasicAuth("guest", "guest")
 	response, err := http.DefaultClient.Do(r)
-	check(t, err)
+	brokertest.Must(t, err)
 	defer response.Body.Close()
 	answer := string(must(io.ReadAll(response.Body)))
 	if response.StatusCode/100 != class/100 {
@@ -40,12 +40,12 @@ func TestShovelIsManagedThroughTheAPI(t *testing.T) {
 	}
 	request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(keys{"dest-uri": other.url}), http.StatusCreated)
 	get := func(path string) string { return request(t, http.MethodGet, b.HTTPURL+path, nil, http.StatusOK) }
-	eventually(t, "it to run", func() bool { return strings.Contains(get("/api/shovels"), `"state":"running"`) })
+	brokertest.Eventually(t, "it runs", func() bool { return strings.Contains(get("/api/shovels"), `"state":"running"`) })
 	if shown := get("/api/shovels") + b.Logs(); strings.Contains(shown, password) {
 		t.Errorf("a password is in %s", shown)
 	}
 	request(t, http.MethodDelete, b.HTTPURL+moverPath, nil, http.StatusNoContent)
-	eventually(t, "it to go", func() bool { return !strings.Contains(get("/api/shovels"), "mover") })
+	brokertest.Eventually(t, "it is gone", func() bool { return !strings.Contains(get("/api/shovels"), "mover") })
 }
 
 func TestPausedShovelMovesNothingUntilItIsResumed(t *testing.T) {
@@ -54,7 +54,7 @@ func TestPausedShovelMovesNothingUntilItIsResumed(t *testing.T) {
 	b := brokertest.Start(t)
 	awaitPause := func(left int) {
 		t.Helper()
-		eventually(t, "the pause", func() bool {
+		brokertest.Eventually(t, "it is paused", func() bool {
 			return strings.Contains(request(t, http.MethodGet, b.HTTPURL+"/api/shovels", nil, http.StatusOK), `"state":"paused"`)
 		})
 		if queue := must(b.Channel().QueueDeclarePassive("from", true, false, false, false, nil)); queue.Messages != left || queue.Consumers != 0 {
@@ -71,7 +71,7 @@ func TestPausedShovelMovesNothingUntilItIsResumed(t *testing.T) {
 	declare(b.Channel(), "to", nil)
 	request(t, http.MethodPost, b.HTTPURL+statusPath+"/resume", nil, http.StatusNoContent)
 	expectInOrder(t, consume(b.Channel(), "to"), 0, 5)
-	eventually(t, "the acks", func() bool {
+	brokertest.Eventually(t, "the acks are in", func() bool {
 		return strings.Contains(request(t, http.MethodGet, b.HTTPURL+statusPath, nil, http.StatusOK), `"forwarded":5`)
 	})
 	request(t, http.MethodPost, b.HTTPURL+statusPath+"/pause", nil, http.StatusNoContent)
@@ -92,7 +92,7 @@ func TestNothingIsLostWhenTheShovelsOwnBrokerIsKilled(t *testing.T) {
 			source := dial(t, urls["src-uri"])
 			fill(t, source, count, 100)
 			request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(changes), http.StatusCreated)
-			eventually(t, "progress", func() bool { return length(source, "from") < count-500 })
+			brokertest.Eventually(t, "it has made progress", func() bool { return length(source, "from") < count-500 })
 			b.Kill()
 			b.Restart()
 			expectAll(t, consume(dial(t, urls["dest-uri"]), "to"), count)

@@ -20,9 +20,9 @@ func TestRefusedMessagesAreSentAgain(t *testing.T) {
 		publish(t, h.ch, "", "from", 0, 40, 1)
 		h.put("app", with(uris, "ack-mode", "no-ack", "dest-queue-args", keys{"x-max-length": 10, "x-overflow": "reject-publish"}))
 		h.awaitState("flow", "refused")
-		eventually(t, "acks for only what fits", func() bool { return h.count("from") == 30 })
+		brokertest.Eventually(t, "only what fits is acknowledged", func() bool { return h.count("from") == 30 })
 		expectAll(t, consume(h.ch, "to"), 40)
-		eventually(t, "the other acks", func() bool { return h.count("from") == 0 })
+		brokertest.Eventually(t, "the other acks are in", func() bool { return h.count("from") == 0 })
 	})
 }
 
@@ -45,7 +45,7 @@ func TestDeletedSourceQueueIsDeclaredAgain(t *testing.T) {
 		h.put("app", uris)
 		h.awaitState("running", "")
 		must(h.ch.QueueDelete("from", false, false, false))
-		eventually(t, "the queue", func() bool { return h.broker.VHost("/").Queue("from") != nil })
+		brokertest.Eventually(t, "the queue is there", func() bool { return h.broker.VHost("/").Queue("from") != nil })
 		publish(t, h.ch, "", "from", 0, 3, 1)
 		expectInOrder(t, consume(h.ch, "to"), 0, 3)
 	})
@@ -58,13 +58,13 @@ func TestOversizedMessageStopsTheShovelAndRepeatsNoOthers(t *testing.T) {
 	publish(t, big.ch, "", "from", 5, 1, 2000)
 	small.put("app", keys{"src-uri": big.url})
 	small.awaitState("terminated", "message size 2000")
-	eventually(t, "the shovel to let go", func() bool { return length(big.ch, "from") == 1 })
+	brokertest.Eventually(t, "the shovel has let go", func() bool { return length(big.ch, "from") == 1 })
 	// Another attempt would count towards the message's delivery limit.
 	if reason := small.status().Reason; !strings.Contains(reason, "restart the shovel") {
 		t.Errorf("the reason is %q", reason)
 	}
 	small.shovels.Restart("/", "mover")
-	eventually(t, "a second attempt", func() bool { return strings.Count(small.logs(), "message size 2000") >= 2 })
+	brokertest.Eventually(t, "it has tried again", func() bool { return strings.Count(small.logs(), "message size 2000") >= 2 })
 	if from, to := big.count("from"), small.count("to"); from != 1 || to != 5 {
 		t.Errorf("%d are moved and %d are left", to, from)
 	}
@@ -74,10 +74,10 @@ func TestStalledShovelHoldsBoundedBytes(t *testing.T) {
 	eachDirection(t, func(t *testing.T, h *host, uris keys) {
 		fill(t, h.ch, 24, 1<<20)
 		h.put("app", with(uris, "src-prefetch-count", 0, "dest-queue-args", keys{"x-max-length": 1, "x-overflow": "reject-publish"}))
-		eventually(t, "a full window", func() bool { return h.status().State == "flow" && h.status().Pending >= 8 })
+		brokertest.Eventually(t, "the window is full", func() bool { return h.status().State == "flow" && h.status().Pending >= 8 })
 		for forwarded := range uint64(3) {
 			// One purge may not do: its room can go to a later message, which is not acknowledged before the refused one.
-			eventually(t, "one more to fit", func() bool {
+			brokertest.Eventually(t, "one more fits", func() bool {
 				must(h.ch.QueuePurge("to", false))
 				return h.status().Forwarded > forwarded
 			})
@@ -91,7 +91,7 @@ func TestStalledShovelHoldsBoundedBytes(t *testing.T) {
 func TestLowDiskBlocksTheShovel(t *testing.T) {
 	t.Parallel()
 	source, full := startHost(t), startHost(t, func(o *broker.Options) { o.Store.DiskReserveBytes = math.MaxInt64 })
-	eventually(t, "the alarm", func() bool { return full.broker.Blocked() != "" })
+	brokertest.Eventually(t, "the alarm is set", func() bool { return full.broker.Blocked() != "" })
 	fill(t, source.ch, 10, 1)
 	full.put("app", keys{"src-uri": source.url})
 	full.awaitState("blocked", "low on disk")
@@ -151,7 +151,7 @@ func TestNothingIsLostWhenTheOtherBrokerIsKilled(t *testing.T) {
 			fill(t, dial(t, source), count, 100)
 			h.put("", keys{killed: other.URL, "src-prefetch-count": 10, "dest-queue-args": holdsHalf(count)})
 			for _, forwarded := range []uint64{500, 2500} {
-				eventually(t, "progress", func() bool { return h.status().Forwarded >= forwarded })
+				brokertest.Eventually(t, "it has made progress", func() bool { return h.status().Forwarded >= forwarded })
 				other.Kill()
 				h.awaitState("terminated", "")
 				other.Restart()

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -51,22 +50,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(brokertest.Patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
-}
-
 func startHost(t *testing.T, edits ...func(*broker.Options)) *host {
 	h := &host{t: t, logPath: filepath.Join(t.TempDir(), "log")}
 	logFile := must(os.Create(h.logPath))
@@ -95,9 +78,9 @@ func startHost(t *testing.T, edits ...func(*broker.Options)) *host {
 		_ = listener.Close()
 		serving.Wait()
 		<-h.broker.Shutdown()
-		check(t, loops.Close())
-		check(t, h.broker.Close())
-		check(t, logFile.Close())
+		brokertest.Must(t, loops.Close())
+		brokertest.Must(t, h.broker.Close())
+		brokertest.Must(t, logFile.Close())
 		if t.Failed() {
 			t.Log(h.logs())
 		}
@@ -117,7 +100,7 @@ func (h *host) logs() string { return string(must(os.ReadFile(h.logPath))) }
 
 func (h *host) administer(edit func(*broker.Change) error) {
 	h.t.Helper()
-	check(h.t, h.broker.Administer(edit))
+	brokertest.Must(h.t, h.broker.Administer(edit))
 }
 
 func (h *host) grant(user, read, write string) {
@@ -143,7 +126,7 @@ func parameter(owner string, changes keys) broker.Parameter {
 func (h *host) put(owner string, changes keys) {
 	h.t.Helper()
 	p := parameter(owner, changes)
-	check(h.t, shovel.Validate(p))
+	brokertest.Must(h.t, shovel.Validate(p))
 	h.administer(func(c *broker.Change) error {
 		_, err := c.PutParameter(c.VHost("/"), p)
 		return err
@@ -159,7 +142,7 @@ func (h *host) status() (status shovel.Status) {
 
 func (h *host) awaitState(state, reason string) {
 	h.t.Helper()
-	eventually(h.t, state+" "+reason, func() bool {
+	brokertest.Eventually(h.t, "it is "+state+" "+reason, func() bool {
 		status := h.status()
 		return status.State == state && strings.Contains(status.Reason, reason)
 	})
@@ -201,7 +184,7 @@ func length(ch *amqp.Channel, queue string) int {
 // publish sends persistent messages whose ids count from first, and waits for their confirms.
 func publish(t testing.TB, ch *amqp.Channel, exchange, key string, first, count, bodyBytes int) {
 	t.Helper()
-	check(t, ch.Confirm(false))
+	brokertest.Must(t, ch.Confirm(false))
 	body, confirms := make([]byte, bodyBytes), make([]*amqp.DeferredConfirmation, count)
 	for i := range confirms {
 		confirms[i] = must(ch.PublishWithDeferredConfirm(exchange, key, false, false,

@@ -27,8 +27,8 @@ func TestMessagesArriveIntactAndInOrder(t *testing.T) {
 			MessageId: "f", Timestamp: time.Unix(1e9, 0), Type: "g", UserId: "app", AppId: "h", Body: bytes.Repeat([]byte("0123456"), 300_000),
 			Headers: amqp.Table{"small": int8(1), "wide": int64(1), "real": float32(1.5), "raw": []byte{0}, "deep": amqp.Table{"list": []any{nil, "x"}}},
 		}
-		check(t, h.ch.Publish("", "from", false, false, rich))
-		check(t, h.ch.Publish("", "control", false, false, rich))
+		brokertest.Must(t, h.ch.Publish("", "from", false, false, rich))
+		brokertest.Must(t, h.ch.Publish("", "control", false, false, rich))
 		h.put("app", uris)
 
 		moved := consume(h.ch, "to")
@@ -43,7 +43,7 @@ func TestMessagesArriveIntactAndInOrder(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Error(diff)
 		}
-		eventually(t, "every ack", func() bool { return h.count("from") == 0 && h.status().Forwarded == count+1 })
+		brokertest.Eventually(t, "every ack is in", func() bool { return h.count("from") == 0 && h.status().Forwarded == count+1 })
 	})
 }
 
@@ -74,12 +74,12 @@ func TestPredeclaredQueueIsAwaited(t *testing.T) {
 func TestExchangeToExchangeWithEditedProperties(t *testing.T) {
 	eachDirection(t, func(t *testing.T, h *host, uris keys) {
 		declare(h.ch, "to", nil)
-		check(t, h.ch.QueueBind("to", "eu.order", "amq.direct", false, nil))
+		brokertest.Must(t, h.ch.QueueBind("to", "eu.order", "amq.direct", false, nil))
 		h.put("app", with(uris, "src-queue", nil, "src-exchange", "amq.topic", "src-exchange-key", "eu.*", "dest-queue", nil, "dest-exchange", "amq.direct", "dest-drop-unroutable", true,
 			"dest-add-forward-headers", true, "add-timestamp-header", true, "dest-publish-properties", keys{"app_id": "mover", "priority": 0}))
 		h.awaitState("running", "")
 		for _, key := range []string{"us.order", "eu.unwanted", "eu.order"} {
-			check(t, h.ch.Publish("amq.topic", key, false, false, amqp.Publishing{
+			brokertest.Must(t, h.ch.Publish("amq.topic", key, false, false, amqp.Publishing{
 				Type: key, Priority: 4, Headers: amqp.Table{"x-shovelled": []any{amqp.Table{"shovel-name": "earlier"}}},
 			}))
 		}
@@ -101,11 +101,11 @@ func TestShovelDeletesItselfAfterItsShare(t *testing.T) {
 			moved int
 		}{{0, 0}, {30, 30}, {30, 60}, {"queue-length", 100}, {"queue-length", 100}} {
 			h.put("app", with(uris, "src-delete-after", step.share))
-			eventually(t, "the shovel to go", func() bool { return len(h.broker.VHost("/").Parameters())+len(h.shovels.Statuses()) == 0 })
+			brokertest.Eventually(t, "the shovel is gone", func() bool { return len(h.broker.VHost("/").Parameters())+len(h.shovels.Statuses()) == 0 })
 			if moved := h.count("to"); moved != step.moved {
 				t.Fatalf("after %v, %d are moved", step, moved)
 			}
-			eventually(t, "the rest to be ready again", func() bool { return h.count("from") == 100-step.moved && length(h.ch, "from") == 100-step.moved })
+			brokertest.Eventually(t, "the rest are ready again", func() bool { return h.count("from") == 100-step.moved && length(h.ch, "from") == 100-step.moved })
 		}
 		expectInOrder(t, consume(h.ch, "to"), 0, 100)
 	})
@@ -129,7 +129,7 @@ func TestRestartsRepeatNothing(t *testing.T) {
 		t.Error("restarted a shovel that does not exist")
 	}
 	h.administer(func(c *broker.Change) error { c.DeleteParameter(c.VHost("/"), shovel.Component, "mover"); return nil })
-	eventually(t, "the consumer to go", func() bool { return h.broker.VHost("/").Queue("from").Info().Consumers == 0 })
+	brokertest.Eventually(t, "the consumer is gone", func() bool { return h.broker.VHost("/").Queue("from").Info().Consumers == 0 })
 }
 
 func TestCloseLeavesNothingRunning(t *testing.T) {
@@ -138,7 +138,7 @@ func TestCloseLeavesNothingRunning(t *testing.T) {
 	h.put("app", keys{"src-uri": h.url, "dest-uri": h.url, "src-prefetch-count": 5})
 	h.awaitState("running", "")
 	h.shovels.Close()
-	eventually(t, "its goroutines and connections to end", func() bool {
+	brokertest.Eventually(t, "its goroutines and connections have ended", func() bool {
 		stacks := make([]byte, 1<<20)
 		return !bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("internal/relay.")) && len(h.broker.Clients()) == 1
 	})

@@ -7,26 +7,27 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveretmq/leveret/internal/shovel"
+	"github.com/leveretmq/leveret/test/brokertest"
 )
 
 // checkUnroutableIsHeld shovels from h into the exchange amq.direct and the queue "to" of destination's broker.
 func checkUnroutableIsHeld(t *testing.T, h *host, destination *amqp.Channel, uris keys) {
 	declare(h.ch, "from", nil)
 	declare(destination, "to", nil)
-	check(t, h.ch.QueueBind("from", "#", "amq.topic", false, nil))
-	check(t, destination.QueueBind("to", "bound", "amq.direct", false, nil))
+	brokertest.Must(t, h.ch.QueueBind("from", "#", "amq.topic", false, nil))
+	brokertest.Must(t, destination.QueueBind("to", "bound", "amq.direct", false, nil))
 	publish(t, h.ch, "amq.topic", "bound", 0, 20, 1)
 	publish(t, h.ch, "amq.topic", "unbound", 20, 2, 1)
 	publish(t, h.ch, "amq.topic", "bound", 22, 20, 1)
 	h.put("", with(uris, "dest-queue", nil, "dest-exchange", "amq.direct"))
 	h.awaitState("blocked", `exchange "amq.direct" has no route for a message with key "unbound"`)
 	h.awaitForwarded(20)
-	eventually(t, "acks for only what was routed", func() bool { return h.count("from") == 22 })
+	brokertest.Eventually(t, "only what was routed is acknowledged", func() bool { return h.count("from") == 22 })
 
-	check(t, destination.QueueBind("to", "unbound", "amq.direct", false, nil))
+	brokertest.Must(t, destination.QueueBind("to", "unbound", "amq.direct", false, nil))
 	h.awaitForwarded(42)
 	h.awaitState("running", "")
-	eventually(t, "one copy of each", func() bool { return length(destination, "to") == 42 })
+	brokertest.Eventually(t, "there is one copy of each", func() bool { return length(destination, "to") == 42 })
 	expectAll(t, consume(destination, "to"), 42)
 }
 
@@ -58,7 +59,7 @@ func TestPlainLoopsAreRefusedWhenTheyAreSet(t *testing.T) {
 		fromExchange("dest-exchange", "y"),
 		fromExchange("dest-exchange", "x", "dest-exchange-key", "other"),
 	} {
-		check(t, shovel.Validate(parameter("app", sound)))
+		brokertest.Must(t, shovel.Validate(parameter("app", sound)))
 	}
 }
 
@@ -79,30 +80,30 @@ func TestOneQueueUnderTwoAddressesIsRefused(t *testing.T) {
 	}
 	// The same name in another broker is no loop.
 	h.put("app", keys{"dest-uri": other.url, "dest-queue": "from"})
-	eventually(t, "the messages to arrive", func() bool { return other.count("from") == 6 })
+	brokertest.Eventually(t, "the messages have arrived", func() bool { return other.count("from") == 6 })
 }
 
 func TestExchangeThatLeadsBackIsRefused(t *testing.T) {
 	eachDirection(t, func(t *testing.T, h *host, uris keys) {
 		declare(h.ch, "from", nil)
 		declare(h.ch, "to", nil)
-		check(t, h.ch.ExchangeBind("amq.topic", "", "amq.fanout", false, nil))
-		check(t, h.ch.QueueBind("from", "#", "amq.topic", false, nil))
+		brokertest.Must(t, h.ch.ExchangeBind("amq.topic", "", "amq.fanout", false, nil))
+		brokertest.Must(t, h.ch.QueueBind("from", "#", "amq.topic", false, nil))
 		h.put("app", with(uris, "dest-queue", nil, "dest-exchange", "amq.fanout"))
 		h.awaitState("terminated", "leads back")
 
 		// Here it depends on the message, and on a binding that is made while the shovel runs.
-		check(t, h.ch.QueueBind("to", "k", "amq.direct", false, nil))
+		brokertest.Must(t, h.ch.QueueBind("to", "k", "amq.direct", false, nil))
 		h.put("app", with(uris, "dest-exchange", "amq.direct"))
 		publish(t, h.ch, "amq.topic", "k", 0, 1, 1)
 		h.awaitForwarded(1)
-		check(t, h.ch.QueueBind("from", "k", "amq.direct", false, nil))
+		brokertest.Must(t, h.ch.QueueBind("from", "k", "amq.direct", false, nil))
 		publish(t, h.ch, "amq.topic", "k", 1, 1, 1)
 		h.awaitState("blocked", "would come back")
 		if moved := h.count("to"); moved != 1 {
 			t.Errorf("the destination has %d messages", moved)
 		}
-		check(t, h.ch.QueueUnbind("from", "k", "amq.direct", nil))
+		brokertest.Must(t, h.ch.QueueUnbind("from", "k", "amq.direct", nil))
 		expectInOrder(t, consume(h.ch, "to"), 0, 2)
 	})
 }
@@ -111,7 +112,7 @@ func TestCopyForTheSourceQueueIsHeld(t *testing.T) {
 	t.Parallel()
 	h := startHost(t)
 	declare(h.ch, "from", nil)
-	check(t, h.ch.Publish("", "elsewhere", false, false, amqp.Publishing{Headers: amqp.Table{"CC": []any{"from"}}}))
+	brokertest.Must(t, h.ch.Publish("", "elsewhere", false, false, amqp.Publishing{Headers: amqp.Table{"CC": []any{"from"}}}))
 	h.put("app", nil)
 	h.awaitState("blocked", "would come back")
 }
@@ -121,9 +122,9 @@ func TestDelayedMessageIsNotTakenForUnroutable(t *testing.T) {
 	h := startHost(t)
 	declare(h.ch, "from", nil)
 	declare(h.ch, "to", nil)
-	check(t, h.ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
-	check(t, h.ch.QueueBind("to", "", "later", false, nil))
-	check(t, h.ch.Publish("", "from", false, false, amqp.Publishing{Headers: amqp.Table{"x-delay": 3_600_000}}))
+	brokertest.Must(t, h.ch.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "fanout"}))
+	brokertest.Must(t, h.ch.QueueBind("to", "", "later", false, nil))
+	brokertest.Must(t, h.ch.Publish("", "from", false, false, amqp.Publishing{Headers: amqp.Table{"x-delay": 3_600_000}}))
 	h.put("app", keys{"dest-queue": nil, "dest-exchange": "later"})
 	h.awaitForwarded(1)
 	if delayed := h.broker.VHost("/").Exchange("later").Info().Delayed; delayed != 1 {

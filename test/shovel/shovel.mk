@@ -1,3 +1,3 @@
-.PHONY: bench-shovel
-bench-shovel: ## Time shovels beside the RabbitMQ at RABBITMQ_URL and RABBITMQ_HTTP_URL, which needs its shovel plugin
-	go test -count=1 -tags rabbitmq -v -run 'RabbitMQ|BacklogSpeed' ./test/shovel
+.PHONY: test-rabbitmq-shovel
+test-rabbitmq-shovel: ## Shovel to and from the RabbitMQ at RABBITMQ_URL
+	go test -count=1 -tags rabbitmq -run RabbitMQ ./test/shovel

@@ -16,12 +16,12 @@ var asStream = amqp.Table{"x-queue-type": "stream"}
 
 func (h *host) awaitForwarded(count uint64) {
 	h.t.Helper()
-	eventually(h.t, "the acks", func() bool { return h.status().Forwarded == count })
+	brokertest.Eventually(h.t, "the acks are in", func() bool { return h.status().Forwarded == count })
 }
 
 func (h *host) deleteShovel() {
 	h.administer(func(c *broker.Change) error { c.DeleteParameter(c.VHost("/"), shovel.Component, "mover"); return nil })
-	eventually(h.t, "its state to go", func() bool { return len(h.shovels.Statuses())+len(h.broker.GlobalParameters()) == 0 })
+	brokertest.Eventually(h.t, "its state is gone", func() bool { return len(h.shovels.Statuses())+len(h.broker.GlobalParameters()) == 0 })
 }
 
 // checkStreamReconnects reads the stream "from" of the broker at url.
@@ -113,11 +113,11 @@ func TestSourceMissesNothingWhileTheShovelsBrokerIsDown(t *testing.T) {
 			declare(other.ch, "from", asStream)
 			request(t, http.MethodPut, b.HTTPURL+moverPath, envelope(changes), http.StatusCreated)
 			get := func(path string) string { return request(t, http.MethodGet, b.HTTPURL+path, nil, http.StatusOK) }
-			eventually(t, "it to run", func() bool { return strings.Contains(get("/api/shovels"), `"state":"running"`) })
+			brokertest.Eventually(t, "it runs", func() bool { return strings.Contains(get("/api/shovels"), `"state":"running"`) })
 			moved := consume(other.ch, "to")
 			publish(t, other.ch, exchange, "from", 0, 5, 1)
 			expectInOrder(t, moved, 0, 5)
-			eventually(t, "the acks", func() bool { return strings.Contains(get("/api/shovels"), `"forwarded":5`) })
+			brokertest.Eventually(t, "the acks are in", func() bool { return strings.Contains(get("/api/shovels"), `"forwarded":5`) })
 			if shown := get("/api/global-parameters") + get("/api/definitions"); strings.Contains(shown, `"stream":`) {
 				t.Errorf("the shovel's state shows in %s", shown)
 			}
@@ -131,7 +131,7 @@ func TestSourceMissesNothingWhileTheShovelsBrokerIsDown(t *testing.T) {
 			publish(t, other.ch, exchange, "from", 10, 1, 1)
 			b.Restart()
 			// A crash may repeat messages.
-			eventually(t, "the new message", func() bool { return brokertest.Receive(t, moved).MessageId == "10" })
+			brokertest.Eventually(t, "the new message is there", func() bool { return brokertest.Receive(t, moved).MessageId == "10" })
 		})
 	}
 }
@@ -141,7 +141,7 @@ func TestExchangesQueueGoesWithItsShovelUnlessItHasMessages(t *testing.T) {
 		vhost := h.broker.VHost("/")
 		start := func(changes ...any) (queue string) {
 			h.put("app", with(uris, changes...))
-			eventually(t, "it to run", func() bool { return h.status().State == "running" && h.status().SrcExchange == uris["src-exchange"] })
+			brokertest.Eventually(t, "it runs", func() bool { return h.status().State == "running" && h.status().SrcExchange == uris["src-exchange"] })
 			return h.status().SrcExchangeQueue
 		}
 		first := start("src-queue", nil, "src-exchange", "amq.fanout", "src-queue-args", keys{"x-max-length": 9})
@@ -162,7 +162,7 @@ func TestExchangesQueueGoesWithItsShovelUnlessItHasMessages(t *testing.T) {
 
 		third := start("paused", nil, "src-exchange", "amq.direct", "src-delete-after", 1)
 		publish(t, h.ch, "amq.direct", "#", 0, 3, 1)
-		eventually(t, "a finished shovel's queue to go", func() bool { return vhost.Queue(third) == nil })
+		brokertest.Eventually(t, "a finished shovel's queue is gone", func() bool { return vhost.Queue(third) == nil })
 	})
 }
 
@@ -175,7 +175,7 @@ func TestStatusSaysWhichQueuesWereCreated(t *testing.T) {
 			t.Errorf("got %+v", s)
 		}
 		h.put("app", with(uris, "dest-queue", "ot"))
-		eventually(t, "the new shovel", func() bool { return h.status().DestQueue == "ot" && h.status().State == "running" })
+		brokertest.Eventually(t, "the new shovel is there", func() bool { return h.status().DestQueue == "ot" && h.status().State == "running" })
 		if s := h.status(); s.SrcQueueCreated || !s.DestQueueCreated {
 			t.Errorf("got %+v", s)
 		}
@@ -193,12 +193,12 @@ func TestHeldMessageDoesNotUseUpItsDeliveries(t *testing.T) {
 	h.awaitState("flow", "refused")
 	// This is what a source's acknowledgement timeout does.
 	network.setDown(false)
-	eventually(t, "the failure", func() bool { return strings.Contains(h.logs(), "connection was lost") })
+	brokertest.Eventually(t, "it has failed", func() bool { return strings.Contains(h.logs(), "connection was lost") })
 	h.awaitState("flow", "refused")
 	if made := network.connections(); made != 1 {
 		t.Fatalf("the shovel has made %d connections to its source, though it has nowhere to put a message", made)
 	}
 	must(h.ch.QueueDelete("to", false, false, false))
-	eventually(t, "the messages to leave", func() bool { return h.count("from") == 0 })
+	brokertest.Eventually(t, "the messages have left", func() bool { return h.count("from") == 0 })
 	expectAll(t, consume(h.ch, "to"), 3)
 }

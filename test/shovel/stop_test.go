@@ -8,6 +8,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/internal/shovel"
+	"github.com/leveretmq/leveret/test/brokertest"
 )
 
 // With this many, some learn that all are stopping before they are told to stop themselves.
@@ -24,7 +25,7 @@ func TestStoppingAllShovelsIsNoFailure(t *testing.T) {
 		return nil
 	})
 	for range rounds {
-		eventually(t, "all to run", func() bool { return h.countInState(relay.StateRunning) == shovels })
+		brokertest.Eventually(t, "all run", func() bool { return h.countInState(relay.StateRunning) == shovels })
 		h.shovels.Close()
 		if failed := h.countInState(relay.StateTerminated); failed > 0 {
 			t.Fatalf("%d shovels have failed", failed)

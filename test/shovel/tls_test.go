@@ -25,11 +25,11 @@ import (
 // writeCertificate makes one that is its own authority, and serves both for 127.0.0.1 and for the user "app".
 func writeCertificate(t *testing.T) (cert, key string) {
 	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
+	brokertest.Must(t, err)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: "app"}, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
 	write := func(kind string, der []byte) string {
 		path := filepath.Join(t.TempDir(), "file.pem")
-		check(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		brokertest.Must(t, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 		return path
 	}
 	cert = write("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, template, public, private)))
@@ -44,7 +44,7 @@ func TestTLSIsVerifiedAndCanLogIn(t *testing.T) {
 		AMQPSListen: []string{"127.0.0.1:0"}, TLSCert: cert, TLSKey: key, TLSClientCA: cert, TLSClientAuth: "optional",
 		TLSLoginFrom: "common-name", DefaultUser: "app", DefaultPass: password,
 	}))
-	t.Cleanup(func() { check(t, other.Close()) })
+	t.Cleanup(func() { brokertest.Must(t, other.Close()) })
 	address := other.Addresses(leveret.AMQPS)[0]
 	byPassword := "amqps://app:" + password + "@" + address
 
@@ -53,7 +53,7 @@ func TestTLSIsVerifiedAndCanLogIn(t *testing.T) {
 	h.put("app", keys{"dest-uri": byPassword})
 	h.awaitState("terminated", "unknown authority")
 	h.put("", keys{"dest-uri": "amqps://" + address + "?auth_mechanism=external&cacertfile=" + cert + "&certfile=" + cert + "&keyfile=" + key})
-	eventually(t, "the messages to leave", func() bool { return h.count("from") == 0 })
+	brokertest.Eventually(t, "the messages have left", func() bool { return h.count("from") == 0 })
 	declare(h.ch, "to", nil)
 	h.put("app", keys{"src-uri": byPassword + "?verify=verify_none", "src-queue": "to"})
 	expectInOrder(t, consume(h.ch, "to"), 0, 100)
@@ -65,7 +65,7 @@ func TestMessagesGoToASecondBrokerAndBackOverTLS(t *testing.T) {
 	cert, key := writeCertificate(t)
 	near, far := brokertest.Start(t), brokertest.Start(t, "--amqps-listen", "127.0.0.1:0", "--tls-cert", cert, "--tls-key", key)
 	var overview management.Overview
-	check(t, json.Unmarshal([]byte(request(t, http.MethodGet, far.HTTPURL+"/api/overview", nil, http.StatusOK)), &overview))
+	brokertest.Must(t, json.Unmarshal([]byte(request(t, http.MethodGet, far.HTTPURL+"/api/overview", nil, http.StatusOK)), &overview))
 	var uri string
 	for _, l := range overview.Listeners {
 		if l.Protocol == "amqp/ssl" {
@@ -80,7 +80,7 @@ func TestMessagesGoToASecondBrokerAndBackOverTLS(t *testing.T) {
 	declare(near.Channel(), "to", nil)
 
 	set("out", keys{"dest-uri": uri + "&server_name_indication=other.invalid", "dest-queue": "stopover"})
-	eventually(t, "the wrong name to be refused", func() bool { return strings.Contains(ctl.Run("shovel_status"), "other.invalid") })
+	brokertest.Eventually(t, "the wrong name is refused", func() bool { return strings.Contains(ctl.Run("shovel_status"), "other.invalid") })
 	set("out", keys{"dest-uri": uri, "dest-queue": "stopover"})
 	set("back", keys{"src-uri": uri, "src-queue": "stopover"})
 	expectInOrder(t, consume(near.Channel(), "to"), 0, count)
