@@ -200,7 +200,7 @@ func (c *Consumer) send(b *batch) sendResult {
 		ch.client.waker.Wake()
 	}
 	switch {
-	case c.rotation == nil:
+	case c.rotation == nil || q.demand != nil: // the room in its inbox may be a new demand
 		c.resume()
 		q.advance(b)
 	case c.spec.NoAck || q.quotaBytes != 0: // the output may have settled some

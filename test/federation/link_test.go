@@ -280,3 +280,15 @@ func TestMigrateCopiesUpstreamsPausedAndNoLinksQueue(t *testing.T) {
 	expectInOrder(t, fresh.consume(0), 0, 3)
 	expectInOrder(t, old.consume(0), 0, 3)
 }
+
+func TestConsumerThatNeverAcknowledgesKeepsItsDemand(t *testing.T) {
+	up, down := startPair(t)
+	down.federate("queues", up, keys{"uri": "amqp:///up", "prefetch-count": 1})
+	deliveries, err := down.ch().Consume("q", "", true, false, false, false, nil)
+	brokertest.Must(t, err)
+	for _, m := range numbered(0, 3) {
+		m.Body = make([]byte, 5<<20) // more than is set aside for a consumer
+		up.send("", "q", m)
+		brokertest.Equal(t, brokertest.Receive(t, deliveries).MessageId, m.MessageId)
+	}
+}
