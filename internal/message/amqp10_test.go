@@ -134,6 +134,23 @@ func TestHeadersThatOutgrowAFrameAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestALongHistoryLeavesRoomForTheProperties(t *testing.T) {
+	var e Editor
+	long := amqp10.String(bytes.Repeat([]byte("x"), 255))
+	properties := amqp10.Properties{amqp10.MessageID: long, amqp10.CorrelationID: long, amqp10.GroupID: long}
+	keys, list := amqp10.OpenList(nil)
+	const count = (MaxPropertiesBytes - 500) / 6
+	keys = list.Close(append(keys, bytes.Repeat(text("k"), count)...), count)
+	m := adopt(t, &e, slices.Concat(mapSection(amqp10.SectionMessageAnnotations, "x-cc", keys), properties.Append(nil), data("")))
+	e.RecordDeath(&m, Death{Queue: "q"})
+	if len(m.Properties) < maxConvertedHeadersBytes {
+		t.Fatal("the history is not in the headers")
+	}
+	if e.To091(&m); len(m.Properties) > MaxPropertiesBytes {
+		t.Errorf("the properties take %d bytes", len(m.Properties))
+	}
+}
+
 func TestBadMessagesAreRefused(t *testing.T) {
 	for want, payload := range map[string][]byte{
 		"has no body":     (&amqp10.Header{}).Append(nil),

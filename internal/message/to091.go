@@ -44,6 +44,9 @@ func (e *Editor) convert(m *Message, withBody bool) {
 		return
 	}
 	f := fieldsOf(m)
+	if bare && len(f.Headers) > maxConvertedHeadersBytes { // a long history leaves no room for the properties
+		f.Headers = f.Headers.Without(noteDeaths)
+	}
 	e.names.reset()
 	e.headers, e.overflowed = append(e.headers[:0], f.Headers...), false
 	for name := range f.Headers.All() {
