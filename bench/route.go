@@ -37,15 +37,16 @@ type destination struct {
 func (r *round) routesTo(d destination, frameBytes int) []route {
 	routes := make([]route, r.workload.priorityLevels())
 	for priority := range routes {
-		routes[priority] = r.newRoute(d, priority, frameBytes)
+		if r.topology.broker.AMQP10 {
+			routes[priority] = r.newAMQP10Route(d, priority)
+		} else {
+			routes[priority] = r.newRoute(d, priority, frameBytes)
+		}
 	}
 	return routes
 }
 
 func (r *round) newRoute(d destination, priority, frameBytes int) route {
-	if r.topology.broker.AMQP10 {
-		return r.newAMQP10Route(d, priority)
-	}
 	placeholder := bytes.Repeat([]byte{0xff}, stampBytes)
 	properties := r.properties(d, priority, placeholder)
 	publish := proto.BasicPublish{Exchange: []byte(d.exchange), RoutingKey: []byte(d.key)}

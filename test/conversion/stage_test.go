@@ -32,10 +32,11 @@ func TestLeveretGivesWhatRabbitMQDoes(t *testing.T) {
 var differences = map[string][]string{
 	// A release counts as no attempt.
 	"redeliveries": {`symbol "x-delivery-count": long 1, `, "", `"x-delivery-count": long 2`, `"x-delivery-count": long 1`},
-	// MQTT's user properties are the headers that AMQP 0-9-1 gets.
+	// MQTT is told the expiry, and its user properties are the headers that AMQP 0-9-1 gets.
 	"from-amqp10": {
+		`[], users [], ""`, `[expires], users [], ""`,
 		` x-exchange="forged"`, "",
-		`x-basic-type="type" x-basic-delivery-mode="2" x-basic-priority="3" x-basic-expiration="600000"`, "",
+		`[], users [x-basic-type="type" x-basic-delivery-mode="2" x-basic-priority="3" x-basic-expiration="600000"]`, "[expires], users []",
 		`symbol="s" `, `symbol="s" binary="b" `,
 		"0000000000000000000e+00", "", "000000000000000000e+00", "",
 		"4227d011>], users []", "4227d011>], users [x-message-id=<300 bytes, 4227d011>]",
