@@ -3,39 +3,24 @@ package mqtt
 import (
 	"crypto/tls"
 	"io"
-	"log/slog"
 	"net"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/leveretmq/leveret/disk"
-	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/front/fronttest"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/test/brokertest"
 )
 
-func seed(c *broker.Change) error {
-	if _, err := c.PutVHost("/", func(*broker.VHostMetadata) {}); err != nil {
-		return err
-	}
-	all := map[string]*auth.Permissions{"/": {Configure: auth.Everything, Write: auth.Everything, Read: auth.Everything}}
-	return c.PutUser(&auth.User{Name: "guest", Password: auth.PublicPassword("guest"), Permissions: all})
-}
-
 func openBroker(t testing.TB, dir disk.Dir) *broker.Broker {
-	storage := store.Options{Logger: slog.New(slog.DiscardHandler), SegmentBytes: 16 << 10, MaxEntries: 1 << 14}
-	b, err := broker.Open(dir, broker.Options{Store: storage, Seed: seed})
-	brokertest.Must(t, err)
-	return b
+	return fronttest.OpenBroker(t, dir, store.Options{SegmentBytes: 16 << 10, MaxEntries: 1 << 14})
 }
 
-func serverOf(b *broker.Broker) *Server {
-	logins := auth.NewAuthenticator(auth.Options{Users: b})
-	return NewServer(front.Options{Broker: b, Logins: logins, Logger: slog.New(slog.DiscardHandler), HandshakeTimeout: brokertest.Patience})
-}
+func serverOf(b *broker.Broker) *Server { return NewServer(fronttest.Options(b)) }
 
 // conn is a connection whose event loop is the test's goroutine.
 type conn struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/disk/disktest"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front/fronttest"
 	"github.com/leveretmq/leveret/test/brokertest"
 )
 
@@ -43,7 +44,7 @@ func FuzzSession(f *testing.F) {
 	f.Cleanup(func() { brokertest.Must(f, b.Close()) })
 	f.Fuzz(func(t *testing.T, data []byte, readBytes uint8) {
 		deleteVHost := func(c *broker.Change) error { return c.DeleteVHost(c.VHost("/")) }
-		brokertest.Must(t, errors.Join(b.Administer(deleteVHost), b.Administer(seed)))
+		brokertest.Must(t, errors.Join(b.Administer(deleteVHost), b.Administer(fronttest.Seed)))
 		server, size := serverOf(b), int(readBytes)
 		if size == 0 {
 			size = len(data) + 1

@@ -226,9 +226,11 @@ func (s *Session) turn(work func() error) {
 	}
 }
 
+var errSilent = failf(keepAliveTimeout, "nothing has come for one and a half times the keep alive")
+
 func (s *Session) runTimers() error {
 	if !s.link.Beat() {
-		return failf(keepAliveTimeout, "nothing has come for one and a half times the keep alive")
+		return errSilent
 	}
 	if !s.link.CheckDue() {
 		return nil
@@ -241,10 +243,7 @@ func (s *Session) runTimers() error {
 
 // abort ends the connection, and tells the client why if its version has a way to.
 func (s *Session) abort(err error) {
-	_, own := errors.AsType[*failure](err) // without a link, only the broker's own refusals have been recorded
-	if own && s.link == nil || !front.RecordRefusal(s.link, err) {
-		s.log(front.LevelOf(err), "closing a connection", "reason", err.Error())
-	}
+	s.report(err)
 	switch code := reasonOf(err); {
 	case code == quotaExceeded && s.conn.Stalled(): // its output is the memory that is wanted
 		s.conn.SetOutput(nil)
@@ -259,6 +258,16 @@ func (s *Session) abort(err error) {
 		s.send(connack, []byte{0, code.returnCode()})
 	}
 	s.close()
+}
+
+// report logs why the connection ends, unless the audit trail has that.
+func (s *Session) report(err error) {
+	_, own := errors.AsType[*failure](err)
+	switch {
+	case errors.Is(err, errSilent): // the link has recorded it
+	case own && s.link == nil, !front.RecordRefusal(s.link, err): // without a link, only the broker's own refusals are recorded
+		s.log(front.LevelOf(err), "closing a connection", "reason", err.Error())
+	}
 }
 
 // appendExplanation appends the properties of a packet that reports an error.

@@ -5,10 +5,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveretmq/leveret/test/brokertest"
+	"github.com/leveretmq/leveret/test/logins/provider"
 )
 
 const notAuthorized = 0x87
@@ -175,4 +177,19 @@ func TestLimitsApplyAndRefusalsAreAuditEvents(t *testing.T) {
 		recorded("limit.reached", limit[1])
 		s.API("DELETE", "/api/"+limit[0], "")
 	}
+}
+
+func TestATokenLogsInUntilItExpiresAndItsWillIsStillPublished(t *testing.T) {
+	p := provider.Start(t)
+	s := start(t, p.Flags()...)
+	watcher := s.connect(login{}).subscribe("will", 0)
+	// On a busy machine a token can expire before it is used, so each try gets a longer one.
+	for life := 2 * time.Second; life < brokertest.Patience; life *= 2 {
+		c, token := s.dial(), p.Token(map[string]any{"exp": time.Now().Add(life).Unix()})
+		if c.logIn(login{user: "ann", password: token, will: "expired"}) == 0 {
+			c.expectEnd("\x98")
+			break
+		}
+	}
+	watcher.receive("will=expired")
 }
