@@ -36,7 +36,7 @@ func TestMQTTJSWorksFromAPage(t *testing.T) {
 				must(t, ch.Publish("amq.topic", "in.é", false, false, amqp.Publishing{Body: []byte(body), DeliveryMode: amqp.Persistent}))
 				receive(t, answers, body)
 			}
-			p.await("client.end(true) && true")
+			p.await("Object.keys(client.outgoing).length === 0 && client.end(true)")
 			receive(t, answers, "gone")
 		})
 	}
