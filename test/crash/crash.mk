@@ -11,6 +11,8 @@ test-cluster-faults: ## Run simulated clusters through 100,000 faults and more
 
 test-majority: ## Check that the simulated clusters fail when a leader does not wait for a majority
 	@dir=$$(mktemp -d); trap 'rm -rf $$dir' EXIT; \
-	sed 's/for leading && r.applied < last .*/for ; leading; leading = false { r.store.Log().Agree(r.journal.at(last).end); break/' internal/cluster/ready.go >$$dir/ready.go; \
+	sed -e 's/for leading && r.applied < last .*/for leading { r.store.Log().Agree(r.journal.at(last).end); break/' \
+		-e 's/Agree(r.journal.at(r.applied).end)/Agree(max(r.store.Synced(), r.journal.at(r.applied).end))/' internal/cluster/ready.go >$$dir/ready.go; \
 	echo "{\"Replace\": {\"internal/cluster/ready.go\": \"$$dir/ready.go\"}}" >$$dir/overlay; \
-	go test -overlay $$dir/overlay -count=1 ./test/crash -run TestClusters -cluster-seeds 100 | grep -m 1 -A 2 'disagrees with the model'
+	go test -overlay $$dir/overlay -c -o $$dir/test ./test/crash; \
+	for seed in $$(seq 100); do $$dir/test -test.run TestClusters -seed $$seed -cluster-seeds 1 2>&1 | grep -E 'leader .* disagrees with the model' && exit; done; exit 1
