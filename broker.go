@@ -55,6 +55,7 @@ func (s *Server) storeOptions() store.Options {
 
 func (s *Server) recoverBroker(options broker.Options) (*broker.Broker, error) {
 	if s.replica != nil {
+		options.Node, options.Cluster = s.config.Node, "leveret@"+s.node.Status().Cluster
 		return broker.Lead(s.replica, options)
 	}
 	dir := disk.OS(s.config.DataDir)

@@ -75,7 +75,7 @@ func (s *Server) lead(replica *store.Store) (stop func(), err error) {
 	m := s.membership
 	<-m.started
 	leader := &Server{
-		config: s.config, certificates: s.certificates, commits: s.commits, proxies: s.proxies, oauth: s.oauth, backends: s.backends,
+		config: s.config, started: s.started, certificates: s.certificates, commits: s.commits, proxies: s.proxies, oauth: s.oauth, backends: s.backends,
 		node: s.node, replica: replica, definitions: s.definitions,
 		listeners: make(map[Protocol][]net.Listener), relayed: make(map[Protocol][]net.Listener),
 	}
@@ -101,8 +101,9 @@ func (s *Server) lead(replica *store.Store) (stop func(), err error) {
 	}, nil
 }
 
-func (m *membership) admitRelayed(protocol string, socket net.Conn) {
-	if leader := m.leader.Load(); leader == nil || !hand(leader.relayed[Protocol(protocol)], socket) {
+func (m *membership) admitRelayed(label string, socket net.Conn) {
+	protocol, socket := readLabel(label, socket)
+	if leader := m.leader.Load(); leader == nil || !hand(leader.relayed[protocol], socket) {
 		_ = socket.Close()
 	}
 }

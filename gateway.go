@@ -65,7 +65,7 @@ func (g *gateway) direct(ctx context.Context, conn net.Conn) {
 		return
 	}
 	if err == nil && g.protocol != Metrics {
-		if err = g.node.Relay(ctx, string(g.protocol), client); err == nil {
+		if err = g.node.Relay(ctx, g.label(), client); err == nil {
 			return
 		}
 	}

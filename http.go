@@ -3,11 +3,9 @@ package leveret
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -26,19 +24,11 @@ func (s *Server) serveHTTP() error {
 	s.scrapes = metrics.Handler(metrics.Options{
 		Broker: s.broker, Commits: s.commits, Links: s.links.Statuses, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
 	})
-	dataDir, err := filepath.Abs(c.DataDir) // its reader has another working directory
-	if err != nil {
-		return fmt.Errorf("data-dir: %w", err)
-	}
-	options := admin.Options{
-		Broker: s.broker, Logins: s.logins, Logger: c.Logger, Version: Version, DataDir: dataDir, Listeners: s.describeListeners(),
+	s.api = admin.New(admin.Options{
+		Broker: s.broker, Logins: s.logins, Logger: c.Logger, Version: Version, Self: s.entrance, Cluster: s.node,
 		LogLevel: c.LoggerLevel, Metrics: s.scrapes, Console: console.Handler(), Commits: s.commits.Totals, Shovels: s.shovels,
 		Links: s.links, OAuth: s.oauth, Proxies: s.proxies,
-	}
-	if c.TLSCert != "" {
-		options.CertificateExpiry = func() time.Time { return s.certificates.http.Load().Certificates[0].Leaf.NotAfter }
-	}
-	s.api = admin.New(options)
+	})
 	s.onStop(s.api.Close)
 
 	s.serveRequests(slices.Concat(s.listeners[control], s.relayed[control]), s.api.OperatorHandler())
@@ -55,15 +45,6 @@ func (s *Server) serveHTTP() error {
 		s.serveRequests(append(listeners, s.relayed[v.protocol]...), v.handler(s))
 	}
 	return nil
-}
-
-func (s *Server) describeListeners() (listeners []admin.Listener) {
-	for _, v := range s.config.services() {
-		for _, address := range s.Addresses(v.protocol) {
-			listeners = append(listeners, admin.Listener{Protocol: v.rabbitName, Address: address, TLS: v.secure})
-		}
-	}
-	return listeners
 }
 
 func (s *Server) serveRequests(listeners []net.Listener, handler http.Handler) {

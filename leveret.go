@@ -39,6 +39,7 @@ const shutdownGrace = time.Second
 type Server struct {
 	// Set by Start, and not changed afterwards.
 	config       Config
+	started      time.Time
 	listeners    map[Protocol][]net.Listener
 	certificates *certificates
 	definitions  []definitions.File // until they are imported
@@ -71,7 +72,7 @@ type Server struct {
 // A node of a cluster does not wait for the others, and refuses clients until there is a leader.
 func Start(config Config) (*Server, error) {
 	s := &Server{
-		config: config, certificates: new(certificates), commits: metrics.NewCommits(),
+		config: config, started: time.Now(), certificates: new(certificates), commits: metrics.NewCommits(),
 		listeners: make(map[Protocol][]net.Listener), relayed: make(map[Protocol][]net.Listener),
 	}
 	maps.Copy(s.listeners, config.Listeners)

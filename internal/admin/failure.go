@@ -26,6 +26,10 @@ func refused(reason string) *failure {
 	return &failure{http.StatusUnauthorized, "not_authorised", reason}
 }
 
+func conflict(reason string) *failure {
+	return &failure{http.StatusConflict, "conflict", reason}
+}
+
 func unavailable(reason string) *failure {
 	return &failure{http.StatusServiceUnavailable, "service_unavailable", reason}
 }

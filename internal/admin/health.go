@@ -30,22 +30,33 @@ func (s *Server) checkService(r *request) error {
 }
 
 func (s *Server) checkAlarms(r *request) error {
+	return s.checkAlarmsOf(r, func(string) bool { return true })
+}
+
+func (s *Server) checkLocalAlarms(r *request) error {
+	asked := s.entrance(r).Node
+	return s.checkAlarmsOf(r, func(node string) bool { return node == asked })
+}
+
+func (s *Server) checkAlarmsOf(r *request, concerns func(node string) bool) error {
 	var alarms []object
 	var resources []string
-	raise := func(resource string, short bool) {
-		if short {
-			alarms = append(alarms, object{"node": s.node, "resource": resource})
+	raise := func(node, resource string, short bool) {
+		if short && concerns(node) {
+			alarms = append(alarms, object{"node": node, "resource": resource})
 			resources = append(resources, resource)
 		}
 	}
+	for _, n := range s.clusterStatus().Nodes {
+		raise(n.Name, "disk", n.Running && n.DiskLow)
+	}
 	files, err := process.ReadDescriptors()
-	raise("disk", s.broker.Store().DiskLow())
-	raise("memory", s.memoryAlarm())
-	raise("file descriptors", err == nil && files.Exhausted())
+	raise(s.node, "memory", s.memoryAlarm())
+	raise(s.node, "file descriptors", err == nil && files.Exhausted())
 	if alarms == nil {
 		return s.checkService(r)
 	}
-	return r.health(false, "a resource alarm is in effect: "+strings.Join(resources, ", "), object{"alarms": alarms})
+	return r.health(false, "a resource alarm is in effect: "+strings.Join(slices.Compact(resources), ", "), object{"alarms": alarms})
 }
 
 func (*Server) checkDescriptors(r *request) error {
@@ -62,7 +73,7 @@ func (s *Server) checkPort(r *request) error {
 		return errors.New("the port must be a number")
 	}
 	var ports []int
-	for _, l := range s.options.Listeners {
+	for _, l := range s.entrance(r).Listeners {
 		_, port := hostAndPort(l.Address)
 		ports = append(ports, port)
 	}
@@ -83,7 +94,7 @@ var protocolAliases = map[string]string{
 
 func (s *Server) checkProtocols(r *request) error {
 	var protocols, missing []string
-	for _, l := range s.options.Listeners {
+	for _, l := range s.entrance(r).Listeners {
 		protocols = append(protocols, l.Protocol)
 	}
 	for wanted := range strings.SplitSeq(strings.ToLower(r.names["protocols"]), ",") {
@@ -105,9 +116,10 @@ func (s *Server) checkCertificate(r *request) error {
 	if err != nil || daysIn[r.names["unit"]] == 0 {
 		return errors.New("give a number and one of days, weeks, months or years")
 	}
-	if s.options.CertificateExpiry == nil {
+	expiry := s.entrance(r).CertificateExpiry
+	if expiry.IsZero() {
 		return r.health(true, "", object{})
 	}
-	expiry, horizon := s.options.CertificateExpiry(), time.Now().AddDate(0, 0, int(count)*daysIn[r.names["unit"]])
+	horizon := time.Now().AddDate(0, 0, int(count)*daysIn[r.names["unit"]])
 	return r.health(expiry.After(horizon), "the certificate expires within that time", object{"expires_on": expiry})
 }

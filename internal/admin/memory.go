@@ -18,8 +18,8 @@ var absentMemory = []string{
 
 // memoryParts divides the process's memory under RabbitMQ's names, and gives its totals.
 func (s *Server) memoryParts(r *request) (parts, totals map[string]uint64, err error) {
-	if !r.wants("name", s.node) {
-		return nil, nil, errNotFound
+	if err := s.requireLeader(r.names["name"]); err != nil {
+		return nil, nil, err
 	}
 	resident, err := process.ResidentBytes()
 	if err != nil {

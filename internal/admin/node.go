@@ -3,12 +3,12 @@ package admin
 import (
 	"maps"
 	"math"
-	"os"
 	"runtime"
 	"strconv"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/plugins"
 	"github.com/leveretmq/leveret/internal/process"
 )
@@ -64,15 +64,32 @@ var authMechanisms = []object{
 	{"name": "EXTERNAL", "description": "The name in a verified client certificate", "enabled": true},
 }
 
-func (s *Server) describeNode(r *request) object {
+// describeNode adds to what the cluster knows of a node all that the node has said of itself.
+func (s *Server) describeNode(r *request, status cluster.Status, n cluster.NodeStatus) object {
+	node := describeMember(status, n)
+	if n.Name == s.node {
+		maps.Copy(node, describeProcess(s.self()))
+		maps.Copy(node, s.describeResources(r))
+	} else if e := s.entrance(r); n.Name == e.Node {
+		maps.Copy(node, describeProcess(e))
+	}
+	return node
+}
+
+func describeProcess(e Entrance) object {
+	return object{
+		"os_pid": strconv.Itoa(e.PID), "uptime": time.Since(e.Started).Milliseconds(), "db_dir": e.DataDir,
+		"enabled_plugins": plugins.BuiltIn, "contexts": e.describeContexts(),
+	}
+}
+
+func (s *Server) describeResources(r *request) object {
 	log, held := s.broker.Store(), process.ReadRuntime()
 	node := object{
-		"name": s.node, "type": "disc", "running": true, "being_drained": false, "partitions": []string{}, "cluster_links": []string{},
-		"os_pid": strconv.Itoa(os.Getpid()), "processors": runtime.NumCPU(), "uptime": time.Since(s.started).Milliseconds(),
-		"db_dir": s.options.DataDir, "rates_mode": "basic", "exchange_types": exchangeTypes, "auth_mechanisms": authMechanisms,
-		"enabled_plugins": plugins.BuiltIn, "contexts": s.describeContexts(),
+		"cluster_links": []string{}, "processors": runtime.NumCPU(),
+		"rates_mode": "basic", "exchange_types": exchangeTypes, "auth_mechanisms": authMechanisms,
 		"mem_limit": s.broker.Memory().Limit(), "mem_alarm": s.memoryAlarm(), "mem_calculation_strategy": memoryStrategy,
-		"disk_free_limit": log.Stats().ReserveBytes, "disk_free_alarm": log.DiskLow(),
+		"disk_free_limit": log.Stats().ReserveBytes,
 		// Goroutines stand for Erlang's processes. They have no limit, but checks divide by one.
 		"proc_used": held.Goroutines, "proc_total": math.MaxInt32, "run_queue": held.Runnable,
 	}
@@ -88,14 +105,20 @@ func (s *Server) describeNode(r *request) object {
 func identifyByName(o object) (vhost, name string) { return "", o["name"].(string) }
 
 func (s *Server) listNodes(r *request) error {
-	return list(r, []object{s.describeNode(r)}, identifyByName)
+	var nodes []object
+	status := s.clusterStatus()
+	for _, n := range status.Nodes {
+		nodes = append(nodes, s.describeNode(r, status, n))
+	}
+	return list(r, nodes, identifyByName)
 }
 
 func (s *Server) getNode(r *request) error {
-	if !r.wants("name", s.node) {
+	n, ok := s.member(r.names["name"])
+	if !ok {
 		return errNotFound
 	}
-	return r.reply(s.describeNode(r))
+	return r.reply(s.describeNode(r, s.clusterStatus(), n))
 }
 
 func (s *Server) metrics(r *request) error {

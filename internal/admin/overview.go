@@ -35,12 +35,12 @@ func (s *Server) overview(r *request) error {
 		counters.Add(new(v.Totals()))
 		exchanges += len(v.Exchanges())
 	}
-	clients, lengths := s.clients(r), object{}
+	clients, lengths, entrance := s.clients(r), object{}, s.entrance(r)
 	overview := object{
 		"product_name": "Leveret", "product_version": s.options.Version, "leveret_version": s.options.Version,
 		"management_version": amqp091.RabbitMQVersion, "cluster_tags": s.clusterTags(), "node_tags": object{},
 		"disable_stats": r.flag("disable_stats"), "enable_queue_totals": true, "is_op_policy_updating_enabled": true,
-		"cluster_name": s.broker.ClusterName(), "node": s.node, "rates_mode": "basic", "default_queue_type": "classic",
+		"cluster_name": s.broker.ClusterName(), "node": entrance.Node, "leader": s.node, "rates_mode": "basic", "default_queue_type": "classic",
 		"sample_retention_policies": map[string][]float64{"global": {brokerMemory.Seconds()}, "basic": {subjectMemory.Seconds()}, "detailed": {}},
 
 		"exchange_types": exchangeTypes, "queue_totals": lengths, "message_stats": object{},
@@ -54,7 +54,7 @@ func (s *Server) overview(r *request) error {
 	if r.monitors() {
 		node := s.nodeTrend()
 		overview["churn_rates"] = node.describe(object{}, 0, churnNames, r.messageRates)
-		overview["listeners"], overview["contexts"] = s.describeListeners(), s.describeContexts()
+		overview["listeners"], overview["contexts"] = entrance.describeListeners(), entrance.describeContexts()
 		overview["statistics_db_event_queue"] = 0 // figures are read, never queued
 	} else {
 		t.now, t.past = trafficOf(counters, lengthsOf(c.Backlog)), nil
@@ -66,12 +66,12 @@ func (s *Server) overview(r *request) error {
 	return r.reply(overview)
 }
 
-func (s *Server) describeListeners() []object {
+func (e Entrance) describeListeners() []object {
 	listeners := []object{}
-	for _, l := range s.options.Listeners {
+	for _, l := range e.Listeners {
 		host, port := hostAndPort(l.Address)
 		listeners = append(listeners, object{
-			"node": s.node, "protocol": l.Protocol, "ip_address": host, "port": port,
+			"node": e.Node, "protocol": l.Protocol, "ip_address": host, "port": port,
 			"tls": l.TLS,
 		})
 	}
@@ -79,12 +79,12 @@ func (s *Server) describeListeners() []object {
 }
 
 // describeContexts lists the HTTP listeners once more, as RabbitMQ does.
-func (s *Server) describeContexts() []object {
+func (e Entrance) describeContexts() []object {
 	contexts := []object{}
-	for _, l := range s.options.Listeners {
+	for _, l := range e.Listeners {
 		if host, port := hostAndPort(l.Address); strings.HasPrefix(l.Protocol, "http") && !strings.Contains(l.Protocol, "/web-") {
 			contexts = append(contexts, object{
-				"node": s.node, "description": "Leveret " + l.Protocol, "protocol": l.Protocol, "path": "/", "ip": host, "port": strconv.Itoa(port),
+				"node": e.Node, "description": "Leveret " + l.Protocol, "protocol": l.Protocol, "path": "/", "ip": host, "port": strconv.Itoa(port),
 			})
 		}
 	}

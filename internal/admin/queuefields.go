@@ -24,6 +24,8 @@ func readQueue(q *broker.Queue) reading {
 // queueView describes queues for one request. It works out only the fields that are
 // shown or sorted by, because there may be 100,000 queues.
 type queueView struct {
+	members, online []string // of the cluster
+
 	server  *Server
 	request *request
 	shown   []string
@@ -81,9 +83,9 @@ var queueFields = map[string]func(*queueView, *broker.Queue) any{
 	"head_message_age":            func(v *queueView, q *broker.Queue) any { return secondsSince(v.head(q).Entered) },
 	"head_message_timestamp":      (*queueView).headTimestamp,
 
-	"leader":  ifReplicated(func(node string) any { return node }),
-	"members": ifReplicated(func(node string) any { return []string{node} }),
-	"online":  ifReplicated(func(node string) any { return []string{node} }),
+	"leader":  ifReplicated(func(v *queueView) any { return v.server.node }),
+	"members": ifReplicated(func(v *queueView) any { return v.members }),
+	"online":  ifReplicated(func(v *queueView) any { return v.online }),
 
 	"exclusive_consumer_tag":     consumerTag(func(c broker.ConsumerInfo) bool { return c.Exclusive }),
 	"single_active_consumer_tag": consumerTag(func(c broker.ConsumerInfo) bool { return c.SingleActive && c.Active }),
@@ -98,13 +100,13 @@ func consumerTag(wanted func(broker.ConsumerInfo) bool) func(*queueView, *broker
 	}
 }
 
-// ifReplicated makes a field of the queue types that RabbitMQ replicates. Here the one node holds the one copy.
-func ifReplicated(value func(node string) any) func(*queueView, *broker.Queue) any {
+// ifReplicated makes a field of the queue types that RabbitMQ replicates. Here every node has a copy of every queue.
+func ifReplicated(value func(*queueView) any) func(*queueView, *broker.Queue) any {
 	return func(v *queueView, q *broker.Queue) any {
 		if q.Type() == policy.Classic.String() {
 			return nil
 		}
-		return value(v.server.node)
+		return value(v)
 	}
 }
 
@@ -116,6 +118,7 @@ var nullable = map[string]bool{
 
 func (s *Server) newQueueView(r *request) *queueView {
 	v := &queueView{server: s, request: r, traffic: r.columns.wantsTraffic(), policies: map[[2]*policy.Policy]object{}}
+	v.members, v.online = s.memberNames()
 	v.lengthRate = s.queueRates(placeMessages)
 	v.shown = slices.AppendSeq(slices.Collect(maps.Keys(queueCounts)), maps.Keys(queueFields))
 	v.shown = slices.DeleteFunc(v.shown, func(name string) bool { return !r.columns.wants(name) })

@@ -12,23 +12,27 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/audit"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/auth/oauth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/federation"
 	"github.com/leveretmq/leveret/internal/shovel"
 	"github.com/leveretmq/leveret/internal/trust"
 )
 
-// Options says what a server reports on. Broker, Logins and Logger are required.
+// Options says what a server reports on. Broker, Logins, Logger and Self are required.
 type Options struct {
 	Broker *broker.Broker
 	Logins *auth.Authenticator
 	Logger *slog.Logger
 	// LogLevel is the logger's, if the API may change it.
-	LogLevel         *slog.LevelVar
-	Version, DataDir string
-	Listeners        []Listener
+	LogLevel *slog.LevelVar
+	Version  string
+	// Self describes the node that runs the broker, but for its name.
+	Self             func() Entrance
+	Cluster          *cluster.Node // nil on a single broker
 	Metrics, Console http.Handler
 	// Commits returns how many group commits there have been, and how long they took together.
 	Commits func() (count uint64, total time.Duration)
@@ -36,15 +40,6 @@ type Options struct {
 	Links   *federation.Supervisor
 	OAuth   *oauth.Provider // nil without one
 	Proxies trust.Proxies
-	// CertificateExpiry returns when the certificate that TLS listeners present runs out. It is nil without TLS.
-	CertificateExpiry func() time.Time
-}
-
-// Listener is an address that the broker serves.
-type Listener struct {
-	Protocol string // as RabbitMQ names it, such as amqp/ssl
-	Address  string
-	TLS      bool
 }
 
 // Server is the API of one broker.
@@ -65,7 +60,10 @@ type Server struct {
 
 // New starts sampling the broker's rates. The server must be closed before the broker.
 func New(options Options) *Server {
-	s := &Server{options: options, broker: options.Broker, node: broker.NodeName(), started: time.Now()}
+	s := &Server{options: options, broker: options.Broker, node: options.Broker.NodeName(), started: time.Now()}
+	if options.Cluster != nil {
+		s.broker.Audit().Record(audit.Event{Kind: audit.LeaderElected, Name: s.node}, "term", int64(options.Cluster.Status().Term))
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.sample(s.started)
@@ -79,7 +77,7 @@ func (s *Server) Close() {
 	s.sampling.Wait()
 }
 
-// Handler serves the network. Only the console's files and /healthz need no login. It must not be
+// Handler serves the network. Only the console's files, /healthz and /livez need no login. It must not be
 // put behind an http.ServeMux, which would rewrite paths that hold names such as "..".
 func (s *Server) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, auth.Principal{}) })

@@ -17,8 +17,8 @@ var logLevels = map[string]slog.Level{
 
 // tuneNode changes settings of the running broker, until it is restarted.
 func (s *Server) tuneNode(r *request) error {
-	if !r.wants("name", s.node) {
-		return errNotFound
+	if err := s.requireLeader(r.names["name"]); err != nil {
+		return err
 	}
 	var body struct {
 		LogLevel      string `json:"log_level"`

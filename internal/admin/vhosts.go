@@ -25,7 +25,14 @@ func (c *census) take(v *broker.VHost) {
 
 func (s *Server) describeVHost(r *request, v *broker.VHost) any {
 	vhost := fieldsOf(definitions.VHostOf(v))
-	vhost["tracing"], vhost["cluster_state"] = v.Tracing(), object{s.node: "running"}
+	states := object{}
+	for _, n := range s.clusterStatus().Nodes {
+		states[n.Name] = "nodedown"
+		if n.Running {
+			states[n.Name] = "running"
+		}
+	}
+	vhost["tracing"], vhost["cluster_state"] = v.Tracing(), states
 	vhost["retained_messages"], vhost["retained_message_bytes"] = v.Retained()
 	if r.columns.wantsTraffic() || slices.ContainsFunc(lengthNames, r.columns.wants) {
 		var c census

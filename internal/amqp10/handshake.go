@@ -188,7 +188,7 @@ func (c *Connection) open(performative wire.Value) (err error) {
 
 func (c *Connection) sendOpen() {
 	encoded, properties := wire.OpenMap(nil)
-	encoded = wire.AppendString(wire.AppendSymbol(encoded, "node"), broker.NodeName())
+	encoded = wire.AppendString(wire.AppendSymbol(encoded, "node"), c.options.Broker.NodeName())
 	for _, property := range c.options.Properties {
 		encoded = wire.AppendString(wire.AppendSymbol(encoded, property[0]), property[1])
 	}

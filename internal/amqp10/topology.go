@@ -100,8 +100,8 @@ func (r *request) describeQueue(status broker.QueueStatus) []byte {
 	add(o, "arguments", appendArguments, arguments)
 	add(o, "message_count", wire.AppendUlong, uint64(status.Messages))
 	add(o, "consumer_count", wire.AppendUint, uint32(status.Consumers))
-	add(o, "leader", wire.AppendString, broker.NodeName())
-	add(o, "replicas", appendOneString, broker.NodeName())
+	add(o, "leader", wire.AppendString, r.vhost.NodeName())
+	add(o, "replicas", appendOneString, r.vhost.NodeName())
 	return o.close()
 }
 

@@ -111,6 +111,10 @@ var (
 	BackupSent          = &Kind{Key: "backup.sent", Class: Change}
 	BackupFailed        = &Kind{Key: "backup.failed", Class: Change}
 	NodeUpdated         = &Kind{Key: "node.updated", Class: Change}
+	NodeAdded           = &Kind{Key: "node.added", Class: Change}
+	NodeRemoved         = &Kind{Key: "node.removed", Class: Change}
+	LeadHandedOver      = &Kind{Key: "leader.handover", Class: Change}
+	LeaderElected       = &Kind{Key: "leader.elected", Class: Change}
 
 	AlarmSet     = &Kind{Key: "alarm.set", Class: Alarm, nameHeader: "source"}
 	AlarmCleared = &Kind{Key: "alarm.cleared", Class: Alarm, nameHeader: "source"}

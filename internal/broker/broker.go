@@ -38,6 +38,8 @@ type Options struct {
 	AckTimeout time.Duration
 	// MemoryLimitBytes is the clients' part of the [Memory] budget. 0 means no bound.
 	MemoryLimitBytes int64
+	// Node and Cluster are a cluster's names for this node and for itself. A single broker has neither.
+	Node, Cluster string
 	// Seed makes the first vhost and user. It is called once in a data directory's life.
 	Seed func(*Change) error
 }
@@ -116,6 +118,7 @@ func Lead(replica *store.Store, options Options) (*Broker, error) {
 
 func newBroker(options Options) *Broker {
 	options.MaxMessageBytes = cmp.Or(options.MaxMessageBytes, DefaultMaxMessageBytes)
+	options.Node = cmp.Or(options.Node, singleNodeName())
 	options.AckTimeout = cmp.Or(options.AckTimeout, DefaultAckTimeout)
 	b := &Broker{
 		options:   options,
@@ -136,7 +139,7 @@ func newBroker(options Options) *Broker {
 		b.recordAlarm(kind, "disk", "free_bytes", freeBytes, "reserve_bytes", reserveBytes)
 		b.eachClient(func(c *Client) { c.waker.Wake() })
 	}
-	b.trail, b.nodeHeader = audit.New(b.logger, b.publishEvent), proto.Table{}.Append("node", proto.String(NodeName()))
+	b.trail, b.nodeHeader = audit.New(b.logger, b.publishEvent), proto.Table{}.Append("node", proto.String(b.NodeName()))
 	b.events, b.traces = newFeed(b, "the audit trail", maxEventBytes), newFeed(b, "tracing", maxTraceBytes)
 	b.memoryWatch.job.work = &b.memoryWatch
 	b.batches, b.workers = newBatchPool(), newWorkers(b)

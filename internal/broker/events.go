@@ -126,7 +126,7 @@ func (c *Client) RecordForcedClose(by audit.Actor, reason string) {
 
 // recordAlarm records that a resource has run short, or that it no longer has.
 func (b *Broker) recordAlarm(kind *audit.Kind, source string, details ...any) {
-	b.trail.Record(audit.Event{Kind: kind, Name: source}, append(details, "node", NodeName())...)
+	b.trail.Record(audit.Event{Kind: kind, Name: source}, append(details, "node", b.NodeName())...)
 }
 
 // memoryWatch is the job that notices the memory alarm, which is a sum that every loop changes and nobody sets.

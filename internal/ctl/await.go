@@ -13,8 +13,8 @@ import (
 
 const retryPause = 100 * time.Millisecond
 
-// awaitBroker tries until the broker is in service, the time is up, or giveUp returns an error.
-func (s *session) awaitBroker(usualSeconds float64, giveUp func() error) error {
+// await tries until check passes, fails for good, or the time is up.
+func (s *session) await(usualSeconds float64, complaint string, check func() error) error {
 	if s.Timeout == nil {
 		s.Timeout = &usualSeconds
 	}
@@ -25,22 +25,31 @@ func (s *session) awaitBroker(usualSeconds float64, giveUp func() error) error {
 		s.ctx = ctx
 	}
 	for {
-		if err := giveUp(); err != nil {
-			return err
-		}
-		_, err := s.connect()
-		if err == nil {
-			err = s.askHealth(inService)
-		}
-		if err == nil || !mayPass(err) {
+		err := check()
+		if _, final := errors.AsType[finalError](err); err == nil || final || !mayPass(err) {
 			return err
 		}
 		select {
 		case <-s.ctx.Done():
-			return failf(exitTimeout, "the broker has not started within %v: %v", s.timeout(), err)
+			return failf(exitTimeout, "%s within %v: %v", complaint, s.timeout(), err)
 		case <-time.After(retryPause):
 		}
 	}
+}
+
+// finalError ends a wait, whatever its status.
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+const notStarted = "the broker has not started"
+
+// reach connects afresh, and runs a health check.
+func (s *session) reach(check string) error {
+	if _, err := s.connect(); err != nil {
+		return err
+	}
+	return s.askHealth(check)
 }
 
 // mayPass reports whether a broker that is still starting could be the cause of an error.
@@ -52,19 +61,35 @@ func mayPass(err error) bool {
 type awaitStartup struct{}
 
 func (*awaitStartup) Run(s offline) error {
-	return s.awaitBroker(300, func() error { return nil })
+	return s.await(300, notStarted, func() error { return s.reach(inService) })
+}
+
+type awaitQuorum struct{}
+
+func (*awaitQuorum) Run(s offline) error {
+	return s.await(120, "the cluster has not gained a node to spare", func() error { return s.reach(quorumCritical) })
 }
 
 type awaitOnlineNodes struct {
-	awaitStartup
 	Count uint `arg:""`
 }
 
 func (c *awaitOnlineNodes) Run(s offline) error {
-	if c.Count > 1 {
-		return failf(exitSoftware, "Leveret is one node, so %d will never be online", c.Count)
-	}
-	return c.awaitStartup.Run(s)
+	return s.await(300, "the nodes have not started", func() error {
+		if err := s.reach(inService); err != nil || c.Count <= 1 {
+			return err
+		}
+		cluster, err := s.cluster()
+		switch running := len(cluster.running()); {
+		case err != nil:
+			return err
+		case cluster.isSingle():
+			return finalError{failf(exitSoftware, "this is a single broker, so %d nodes will never be online", c.Count)}
+		case uint(running) < c.Count:
+			return failf(exitUnavailable, "%d of %d are running", running, c.Count)
+		}
+		return nil
+	})
 }
 
 type wait struct {
@@ -77,15 +102,15 @@ func (c *wait) Run(s offline) error {
 		return failf(exitUsage, "give either a pid file or --pid")
 	}
 	s.inform("Waiting for the broker to start ...")
-	return s.awaitBroker(10, func() error {
+	return s.await(10, notStarted, func() error {
 		pid := int(c.PID)
 		if c.PIDFile != "" {
 			text, _ := os.ReadFile(c.PIDFile) // it may not be written yet
 			pid, _ = strconv.Atoi(strings.TrimSpace(string(text)))
 		}
 		if pid > 0 && errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
-			return failf(exitSoftware, "process %d is not running", pid)
+			return finalError{failf(exitSoftware, "process %d is not running", pid)}
 		}
-		return nil
+		return s.reach(inService)
 	})
 }

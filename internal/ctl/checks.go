@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"cmp"
-	"errors"
 	"net"
 	"net/http"
 	"slices"
@@ -15,7 +14,8 @@ import (
 type checkCommands struct {
 	Ping                  ping                  `cmd:"" help:"Check that the broker answers."`
 	CheckRunning          checkRunning          `cmd:"" name:"check_running" aliases:"is_running,check_virtual_hosts" help:"Check that the broker has started, and can write."`
-	CheckLocalAlarms      checkLocalAlarms      `cmd:"" name:"check_local_alarms" aliases:"check_alarms,node_health_check" help:"Check that disk, memory and descriptors are not short."`
+	CheckLocalAlarms      checkLocalAlarms      `cmd:"" name:"check_local_alarms" aliases:"node_health_check" help:"Check that disk, memory and descriptors are not short on this node."`
+	CheckAlarms           checkAlarms           `cmd:"" name:"check_alarms" help:"The same, on every node of a cluster."`
 	CheckPortConnectivity checkPortConnectivity `cmd:"" name:"check_port_connectivity" help:"Check that each listener accepts a connection."`
 	CheckPortListener     checkPortListener     `cmd:"" name:"check_port_listener" help:"Check that a port is served."`
 	CheckProtocolListener checkProtocolListener `cmd:"" name:"check_protocol_listener" help:"Check that a protocol is served."`
@@ -23,18 +23,24 @@ type checkCommands struct {
 	CheckDeprecated       checkDeprecated       `cmd:"" name:"check_if_any_deprecated_features_are_used" help:"Check that nothing is in use that RabbitMQ is giving up."`
 	AwaitStartup          awaitStartup          `cmd:"" name:"await_startup" help:"Wait until the broker has started, by default for 300 seconds."`
 	Wait                  wait                  `cmd:"" help:"The same, by default for 10 seconds, and only while a process lives."`
-	AwaitOnlineNodes      awaitOnlineNodes      `cmd:"" name:"await_online_nodes" help:"As await_startup. The count must be 1."`
+	AwaitOnlineNodes      awaitOnlineNodes      `cmd:"" name:"await_online_nodes" help:"As await_startup, and until so many nodes are running."`
+	CheckQuorum           checkQuorum           `cmd:"" name:"check_if_node_is_quorum_critical" help:"Check that the cluster keeps a majority if this node stops."`
+	AwaitQuorum           awaitQuorum           `cmd:"" name:"await_online_quorum_plus_one" help:"Wait until it would, by default for 120 seconds."`
 
 	// RabbitMQ's checks on the parts of a node, which here all live in one log.
 	CheckMetadata checkRunning `cmd:"" hidden:"" name:"check_if_metadata_store_is_initialized" aliases:"check_if_metadata_store_is_initialized_with_data"`
-	CheckQuorum   checkRunning `cmd:"" hidden:"" name:"check_if_node_is_quorum_critical" aliases:"check_for_quorum_queues_without_an_elected_leader"`
+	CheckLeaders  checkRunning `cmd:"" hidden:"" name:"check_for_quorum_queues_without_an_elected_leader"`
 }
 
 type ping struct{}
 
 func (*ping) Run(s *session) error {
 	s.inform("Will ping %s ...", s.api.Place)
-	if err := s.api.Get(s.ctx, "/whoami", &object{}); err != nil {
+	err := s.api.Get(s.ctx, "/whoami", &object{})
+	if isUnavailable(err) { // with no majority a node still answers at its control socket
+		_, err = s.cluster()
+	}
+	if err != nil {
 		return err
 	}
 	return s.printMessage("Ping succeeded")
@@ -43,11 +49,13 @@ func (*ping) Run(s *session) error {
 // askHealth runs one of the API's health checks.
 func (s *session) askHealth(check ...string) error {
 	err := s.api.Get(s.ctx, "/health/checks"+management.Path(check...), nil)
-	if refusal, ok := errors.AsType[*management.Refusal](err); ok && refusal.Status == http.StatusServiceUnavailable {
+	if isUnavailable(err) {
 		return &failure{exitUnavailable, err}
 	}
 	return err
 }
+
+func isUnavailable(err error) bool { return management.HasStatus(err, http.StatusServiceUnavailable) }
 
 // checkHealth runs a health check, and says that it has passed.
 func (s *session) checkHealth(passed string, check ...string) error {
@@ -74,11 +82,27 @@ func (*checkRunning) Run(s *session) error {
 	return s.checkHealth("The broker is fully booted and running", inService)
 }
 
+const quorumCritical = "node-is-quorum-critical"
+
+type checkQuorum struct{}
+
+func (*checkQuorum) Run(s *session) error {
+	s.inform("Checking if the node at %s is critical for the quorum ...", s.api.Place)
+	return s.checkHealth("The node is not critical for the quorum", quorumCritical)
+}
+
 type checkLocalAlarms struct{}
 
 func (*checkLocalAlarms) Run(s *session) error {
 	s.inform("Asking the broker at %s to report any local resource alarms ...", s.api.Place)
 	return s.checkHealth("The broker reported no local alarms", "local-alarms")
+}
+
+type checkAlarms struct{}
+
+func (*checkAlarms) Run(s *session) error {
+	s.inform("Asking the broker at %s to report any resource alarms ...", s.api.Place)
+	return s.checkHealth("The broker reported no alarms", "alarms")
 }
 
 type checkPortListener struct {

@@ -21,7 +21,7 @@ type options struct {
 	DataDir      string   `help:"The data directory of a broker on this machine (default: $$LEVERET_DATA_DIR, or else ./leveret-data or /var/lib/leveret)." placeholder:"DIR" xor:"place"`
 	URL          string   `help:"The HTTP API of a broker anywhere, as http[s]://user:password@host:15672 (default: $$LEVERET_URL)." placeholder:"URL" xor:"place"`
 	CACert       string   `name:"ca-cert" help:"Trust only the certificate authorities in this PEM file." env:"LEVERET_CA_CERT" placeholder:"FILE"`
-	Node         string   `short:"n" help:"For rabbitmqctl scripts. NAME or NAME@HOST means the broker on this machine; any other host is refused." placeholder:"NODE"`
+	Node         string   `short:"n" help:"For rabbitmqctl scripts. NAME or NAME@HOST means the broker on this machine; any other host, or node of its cluster, is refused." placeholder:"NODE"`
 	Longnames    bool     `short:"l" help:"The host in --node has a domain after this machine's name."`
 	Timeout      *float64 `short:"t" help:"Seconds to wait for each answer (default: 60); 0 waits for ever." placeholder:"SECONDS"`
 	Quiet        bool     `short:"q" help:"Leave out informational lines."`
@@ -34,6 +34,7 @@ type commands struct {
 	options
 
 	Node       nodeCommands       `embed:"" group:"Node"`
+	Cluster    clusterCommands    `embed:"" group:"Cluster"`
 	Checks     checkCommands      `embed:"" group:"Health checks"`
 	Users      userCommands       `embed:"" group:"Users"`
 	VHosts     vhostCommands      `embed:"" group:"Virtual hosts and limits"`

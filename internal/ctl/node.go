@@ -16,7 +16,6 @@ import (
 
 type nodeCommands struct {
 	Status                 status                 `cmd:"" help:"Show the broker's version, alarms, memory, disk, totals and listeners."`
-	ClusterStatus          clusterStatus          `cmd:"" name:"cluster_status" help:"Show the broker as a cluster of one node."`
 	Alarms                 alarms                 `cmd:"" help:"List the alarms in effect."`
 	Listeners              listeners              `cmd:"" help:"List the listeners."`
 	MemoryBreakdown        memoryBreakdown        `cmd:"" name:"memory_breakdown" help:"Show what takes the broker's memory."`
@@ -48,7 +47,7 @@ func (c *setClusterName) Run(s *session) error {
 	return s.api.Put(s.ctx, "/cluster-name", object{"name": c.Name})
 }
 
-// onNode sends a request about the broker's one node.
+// onNode sends a request about the node that was asked. A follower refuses it.
 func (s *session) onNode(method, path string, body, result any) error {
 	overview, err := s.api.Overview(s.ctx)
 	if err != nil {

@@ -37,6 +37,11 @@ func (s *session) printJSON(value any) {
 // printOK prints rabbitmqctl's JSON for a success, with any fields added.
 func (s *session) printOK(fields object) error {
 	overview, err := s.api.Overview(s.ctx)
+	if isUnavailable(err) {
+		var c clusterInfo
+		c, err = s.cluster()
+		overview.Node = c.Node
+	}
 	if err != nil {
 		return err
 	}

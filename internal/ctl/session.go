@@ -41,7 +41,10 @@ func (s *session) connect() (_ *session, err error) {
 		if s.api, err = management.ForURL(s.URL, s.CACert, s.timeout()); err != nil {
 			return nil, &failure{exitUsage, err}
 		}
-		return s, s.checkNode(s.api.Host)
+		if err := s.checkNode(s.api.Host); err != nil {
+			return nil, err
+		}
+		return s, s.checkMember()
 	}
 	self, _ := os.Hostname() // without one, only localhost is this machine
 	if err := s.checkNode(self); err != nil {
@@ -54,7 +57,22 @@ func (s *session) connect() (_ *session, err error) {
 	if s.api, err = management.ForDataDir(dirs, s.timeout()); err != nil {
 		return nil, err
 	}
-	return s, s.api.Trust(s.CACert)
+	if err := s.api.Trust(s.CACert); err != nil {
+		return nil, err
+	}
+	return s, s.checkMember()
+}
+
+// checkMember keeps a command that is aimed at one node of a cluster from going to another.
+func (s *session) checkMember() error {
+	if s.Node == "" {
+		return nil
+	}
+	c, _ := s.cluster() // the command itself finds out what is wrong
+	if _, isMember := c.member(s.Node); isMember && s.Node != c.Node {
+		return failf(exitUsage, "%s is node %s; reach %s with its own --data-dir or --url", s.api.Place, c.Node, s.Node)
+	}
+	return nil
 }
 
 // checkNode keeps a script that is aimed at another machine from changing this one.

@@ -18,27 +18,33 @@ type status struct{}
 
 // nodeStatus has the keys of rabbitmqctl's JSON that mean something here.
 type nodeStatus struct {
-	PID              int64             `json:"pid"`
-	Uptime           int64             `json:"uptime"`
-	ProductName      string            `json:"product_name"`
-	ProductVersion   string            `json:"product_version"`
-	RabbitMQVersion  string            `json:"rabbitmq_version"`
-	Node             string            `json:"node"`
-	DataDirectory    string            `json:"data_directory"`
-	Alarms           []object          `json:"alarms"`
-	Memory           map[string]object `json:"memory"`
-	MemoryLimit      uint64            `json:"vm_memory_high_watermark_limit"`
-	DiskFree         uint64            `json:"disk_free"`
-	DiskFreeLimit    uint64            `json:"disk_free_limit"`
-	Totals           map[string]int64  `json:"totals"`
-	Listeners        []object          `json:"listeners"`
-	Descriptors      map[string]int    `json:"file_descriptors"`
-	Plugins          []string          `json:"active_plugins"`
-	UnderMaintenance bool              `json:"is_under_maintenance"`
+	PID              int64            `json:"pid"`
+	Uptime           int64            `json:"uptime"`
+	ProductName      string           `json:"product_name"`
+	ProductVersion   string           `json:"product_version"`
+	RabbitMQVersion  string           `json:"rabbitmq_version"`
+	Node             string           `json:"node"`
+	DataDirectory    string           `json:"data_directory"`
+	Alarms           []object         `json:"alarms"`
+	Totals           map[string]int64 `json:"totals"`
+	Listeners        []object         `json:"listeners"`
+	Plugins          []string         `json:"active_plugins"`
+	UnderMaintenance bool             `json:"is_under_maintenance"`
+	Leader           string           `json:"leader"`
+	*resources                        // nil of a follower
 
-	memoryUsed  uint64
 	clusterName string
-	processors  int
+	nodes       []nodeInfo
+}
+
+type resources struct {
+	Memory        map[string]object `json:"memory"`
+	MemoryLimit   uint64            `json:"vm_memory_high_watermark_limit"`
+	DiskFree      uint64            `json:"disk_free"`
+	DiskFreeLimit uint64            `json:"disk_free_limit"`
+	Descriptors   map[string]int    `json:"file_descriptors"`
+
+	memoryUsed uint64
 }
 
 type nodeInfo struct {
@@ -116,10 +122,10 @@ func (s *session) nodeStatus() (*nodeStatus, error) {
 	if at < 0 {
 		return nil, errNotMonitor
 	}
-	return statusOf(overview, nodes[at], len(vhosts)), nil
+	return statusOf(overview, nodes[at], nodes, len(vhosts)), nil
 }
 
-func statusOf(overview management.Overview, node nodeInfo, vhosts int) *nodeStatus {
+func statusOf(overview management.Overview, node nodeInfo, nodes []nodeInfo, vhosts int) *nodeStatus {
 	state := &nodeStatus{
 		Uptime:          node.UptimeMillis / 1000,
 		ProductName:     overview.ProductName,
@@ -128,34 +134,27 @@ func statusOf(overview management.Overview, node nodeInfo, vhosts int) *nodeStat
 		Node:            node.Name,
 		DataDirectory:   node.DataDirectory,
 		Alarms:          []object{},
-		Memory:          map[string]object{"total": {"rss": node.MemoryUsed}},
-		MemoryLimit:     node.MemoryLimit,
-		DiskFree:        node.DiskFree,
-		DiskFreeLimit:   node.DiskFreeLimit,
+		Leader:          cmp.Or(overview.Leader, node.Name),
 		Totals: map[string]int64{
 			"connection_count":   overview.Totals["connections"],
 			"queue_count":        overview.Totals["queues"],
 			"virtual_host_count": int64(vhosts),
 		},
 		Listeners:   []object{},
-		Descriptors: map[string]int{"total_used": node.Files, "total_limit": node.FileLimit},
 		Plugins:     node.Plugins,
-		memoryUsed:  node.MemoryUsed,
 		clusterName: overview.ClusterName,
-		processors:  node.Processors,
+		nodes:       nodes,
+	}
+	if state.Leader == node.Name {
+		state.resources = &resources{
+			Memory: map[string]object{"total": {"rss": node.MemoryUsed}}, MemoryLimit: node.MemoryLimit, memoryUsed: node.MemoryUsed,
+			DiskFree: node.DiskFree, DiskFreeLimit: node.DiskFreeLimit,
+			Descriptors: map[string]int{"total_used": node.Files, "total_limit": node.FileLimit},
+		}
 	}
 	state.PID, _ = strconv.ParseInt(string(node.PID), 10, 64) // 0 if the broker does not say
-	raise := func(resource string) {
-		state.Alarms = append(state.Alarms, object{"type": "resource_limit", "resource": resource, "node": node.Name})
-	}
-	if node.MemoryAlarm {
-		raise("memory")
-	}
-	if node.DiskAlarm {
-		raise("disk")
-	}
-	if node.FileLimit > 0 && (process.Descriptors{Used: node.Files, Limit: node.FileLimit}).Exhausted() {
-		raise("file descriptors")
+	for _, n := range nodes {
+		state.Alarms = append(state.Alarms, n.alarms()...)
 	}
 	for _, l := range overview.Listeners {
 		state.Listeners = append(state.Listeners, object{"node": l.Node, "interface": l.Address, "port": l.Port, "protocol": l.Protocol})
@@ -171,18 +170,16 @@ func (n *nodeStatus) print(s *session) {
 	s.printLinef("Product version: %s", n.ProductVersion)
 	s.printLinef("RabbitMQ version: %s", n.RabbitMQVersion)
 	s.printLinef("Node name: %s", n.Node)
+	if n.resources == nil {
+		s.printLinef("Follows: %s, whose status has the broker's memory, descriptors and disk", n.Leader)
+	}
 	s.printHeading("Data directory")
 	s.printLinef("Node data directory: %s", n.DataDirectory)
 	s.printHeading("Alarms")
 	n.printAlarms(s)
-	s.printHeading("Memory")
-	s.printLinef("Total memory used: %s", humanize.Bytes(n.memoryUsed))
-	s.printLinef("Memory high watermark: %s", humanize.Bytes(n.MemoryLimit))
-	s.printHeading("File Descriptors")
-	s.printLinef("Total: %d, limit: %d", n.Descriptors["total_used"], n.Descriptors["total_limit"])
-	s.printHeading("Free Disk Space")
-	s.printLinef("Low free disk space watermark: %s", humanize.Bytes(n.DiskFreeLimit))
-	s.printLinef("Free disk space: %s", humanize.Bytes(n.DiskFree))
+	if n.resources != nil {
+		n.resources.print(s)
+	}
 	s.printHeading("Totals")
 	s.printLinef("Connection count: %d", n.Totals["connection_count"])
 	s.printLinef("Queue count: %d", n.Totals["queue_count"])
@@ -196,7 +193,7 @@ func (n *nodeStatus) printAlarms(s *session) {
 		s.printLine("(none)")
 	}
 	for _, alarm := range n.Alarms {
-		s.printLinef("Low %s alarm on node %s", alarm["resource"], n.Node)
+		s.printLinef("Low %s alarm on node %s", alarm["resource"], alarm["node"])
 	}
 }
 
@@ -204,4 +201,27 @@ func (n *nodeStatus) printListeners(s *session) {
 	for _, l := range n.Listeners {
 		s.printLinef("Interface: %s, port: %d, protocol: %s", l["interface"], l["port"], l["protocol"])
 	}
+}
+
+func (n *resources) print(s *session) {
+	s.printHeading("Memory")
+	s.printLinef("Total memory used: %s", humanize.Bytes(n.memoryUsed))
+	s.printLinef("Memory high watermark: %s", humanize.Bytes(n.MemoryLimit))
+	s.printHeading("File Descriptors")
+	s.printLinef("Total: %d, limit: %d", n.Descriptors["total_used"], n.Descriptors["total_limit"])
+	s.printHeading("Free Disk Space")
+	s.printLinef("Low free disk space watermark: %s", humanize.Bytes(n.DiskFreeLimit))
+	s.printLinef("Free disk space: %s", humanize.Bytes(n.DiskFree))
+}
+
+func (n nodeInfo) alarms() (alarms []object) {
+	raise := func(resource string, short bool) {
+		if short {
+			alarms = append(alarms, object{"type": "resource_limit", "resource": resource, "node": n.Name})
+		}
+	}
+	raise("memory", n.MemoryAlarm)
+	raise("disk", n.DiskAlarm)
+	raise("file descriptors", n.FileLimit > 0 && (process.Descriptors{Used: n.Files, Limit: n.FileLimit}).Exhausted())
+	return alarms
 }

@@ -13,7 +13,7 @@ import (
 
 func (s *scrape) collectIdentity() {
 	s.info("rabbitmq_identity_info", "The node and the cluster name.",
-		prometheus.Labels{"rabbitmq_node": broker.NodeName(), "rabbitmq_cluster": s.Broker.ClusterName(), "rabbitmq_endpoint": string(s.endpoint)})
+		prometheus.Labels{"rabbitmq_node": s.Broker.NodeName(), "rabbitmq_cluster": s.Broker.ClusterName(), "rabbitmq_endpoint": string(s.endpoint)})
 	s.info("rabbitmq_build_info", "Leveret's release, and the RabbitMQ release whose behaviour it follows.",
 		prometheus.Labels{"rabbitmq_version": amqp091.RabbitMQVersion, "leveret_version": s.Version, "go_version": runtime.Version()})
 }

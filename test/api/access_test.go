@@ -52,6 +52,9 @@ func routeRules() map[string]routeRule {
 	rules := map[string]routeRule{
 		"POST /api/login":                                     unscoped(managers, `{"username":"USER","password":"pw"}`),
 		"PATCH /api/nodes/{name}":                             unscoped(admins, `{"disk_free_limit":1000}`),
+		"PUT /api/nodes/{name}":                               unscoped(admins, `{"address":"127.0.0.1:1"}`),
+		"DELETE /api/nodes/{name}":                            unscoped(admins, ""),
+		"POST /api/cluster/hand-over":                         unscoped(admins, ""),
 		"PUT /api/cluster-name":                               unscoped(admins, `{"name":"n"}`),
 		"PUT /api/exchanges/{vhost}/{name}":                   worked(`{"type":"topic","durable":true}`),
 		"POST /api/exchanges/{vhost}/{name}/publish":          worked(message("k", "m")),
@@ -88,7 +91,7 @@ func routeRules() map[string]routeRule {
 		}
 	}
 	add(unscoped(nobody, ""), "POST", "sign-in sign-in-code") // there is no provider
-	add(unscoped(everybody, ""), "GET", "/healthz sign-in")
+	add(unscoped(everybody, ""), "GET", "/healthz /livez sign-in")
 	add(unscoped(everybody, ""), "POST", "logout")
 	add(unscoped(managers, ""), "GET", `whoami overview attention version cluster-name feature-flags deprecated-features
 		healthchecks/node health/checks/alarms health/checks/local-alarms health/checks/virtual-hosts health/checks/is-in-service
@@ -114,7 +117,7 @@ func routeRules() map[string]routeRule {
 	add(worked(""), "POST", "queues/{vhost}/{name}/replay")
 	add(worked(""), "DELETE", `exchanges/{vhost}/{name} queues/{vhost}/{name} queues/{vhost}/{name}/contents
 		bindings/{vhost}/e/{source}/{kind}/{name}/{key}`)
-	add(unscoped(monitors, ""), "GET", "/metrics /metrics/per-object nodes nodes/{name} deprecated-features/used")
+	add(unscoped(monitors, ""), "GET", "/metrics /metrics/per-object cluster nodes nodes/{name} deprecated-features/used")
 	add(unscoped(policymakers, ""), "GET", "parameters parameters/{component} global-parameters global-parameters/{name}")
 	add(unscoped(policymakers, ""), "DELETE", "global-parameters/{name}")
 	add(routeRule{policymakers, admins, ""}, "GET", "policies/{vhost}/{name} parameters/{component}/{vhost} parameters/{component}/{vhost}/{name}")
@@ -280,7 +283,8 @@ func (w *tenants) try(route, body, vhost string, who []string) {
 	a := w.as(w.kind).call(request, strings.ReplaceAll(body, "USER", w.kind))
 	// Another's connection is not even admitted to exist.
 	hidden := a.status == 404 && vhost == "secret" && (strings.Contains(route, "{connection}") || strings.Contains(route, "/channels/"))
-	if allowed && a.status/100 != 2 || !allowed && a.status != 401 && !hidden {
+	admitted := a.status/100 == 2 || a.status == 409 && strings.Contains(a.body, "this is a single broker")
+	if allowed && !admitted || !allowed && a.status != 401 && !hidden {
 		w.t.Errorf("%s: status %d, allowed is %v: %.200s", request, a.status, allowed, a.body)
 	}
 	if allowed && !slices.Contains(monitors, w.kind) && strings.Contains(a.body, "secret") || strings.Contains(a.body, "secret message") {

@@ -62,7 +62,7 @@ func TestAwaitStartupWaitsForABrokerThatIsNotThereYet(t *testing.T) {
 	must(t, os.WriteFile(pidFile, []byte(pid+"\n"), 0o600))
 	ctl.Run("wait", "--pid", pid, "-t", "60")
 	ctl.Run("await_online_nodes", "1")
-	ctl.Fails(70, "one node", "await_online_nodes", "3")
+	ctl.Fails(70, "single broker", "await_online_nodes", "3")
 	ctl.Fails(77, "refused", "await_startup", "--url", "http://guest:wrong@"+b.HTTPAddr)
 	b.Kill()
 	ctl.Fails(70, "process "+pid+" is not running", "wait", pidFile)

@@ -16,9 +16,12 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Reason }
 
 // IsNotFound reports whether err says that what was asked for does not exist.
-func IsNotFound(err error) bool {
+func IsNotFound(err error) bool { return HasStatus(err, http.StatusNotFound) }
+
+// HasStatus reports whether err is an answer with that status.
+func HasStatus(err error, status int) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Status == http.StatusNotFound
+	return ok && refusal.Status == status
 }
 
 // Unreachable is a failure to get any answer.

@@ -4,7 +4,8 @@ import "context"
 
 // Overview is what a broker says of itself.
 type Overview struct {
-	Node            string
+	Node            string                  // the one that was asked
+	Leader          string                  // empty from RabbitMQ
 	ClusterName     string                  `json:"cluster_name"`
 	ProductName     string                  `json:"product_name"`
 	ProductVersion  string                  `json:"product_version"`
