@@ -178,11 +178,13 @@ func (c *Consumer) send(b *batch) sendResult {
 			c.loaded = true // by the time that it is woken
 			break
 		}
-		if ch.deliver(b, c, a, 0) {
+		sent := ch.deliver(b, c, a, 0)
+		if b.outgoing.delivery.Declined {
+			break
+		}
+		if sent {
 			delivered++
 			quantum -= len(b.outgoing.message.Properties) + len(b.outgoing.message.Notes)
-		} else if b.outgoing.delivery.Declined {
-			break
 		} else {
 			c.skipped()
 		}

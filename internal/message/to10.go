@@ -224,7 +224,7 @@ func appendProperties(dst []byte, o *outbound) []byte {
 		text(proto.FlagContentType, amqp10.AppendSymbol, p.ContentType())
 	}
 	text(proto.FlagContentEncoding, amqp10.AppendSymbol, p.ContentEncoding())
-	dst = amqp10.AppendNull(dst) // absolute-expiry-time
+	dst = amqp10.AppendNull(dst)                   // absolute-expiry-time
 	if p.Has(proto.FlagTimestamp) && !o.fromMQTT { // the broker has added that one
 		dst = amqp10.AppendTimestamp(dst, int64(p.Timestamp())*1000)
 	} else {

@@ -120,7 +120,7 @@ func TestDuplicatesAreDroppedAcrossProtocols(t *testing.T) {
 	_, s := leveretStage(t)
 	const key = "x-deduplication-header"
 	queue := s.declare("q", amqp.Table{"x-message-deduplication": true})
-	s.publish("", queue, amqp.Publishing{Headers: amqp.Table{key: int64(1)}, Body: []byte("first")})
+	s.publish(queue, amqp.Publishing{Headers: amqp.Table{key: int64(1)}, Body: []byte("first")})
 	_, err := s.channel.QueueDeclarePassive(queue, true, false, false, false, nil)
 	brokertest.Must(t, err)
 	sender := s.sender(queue)

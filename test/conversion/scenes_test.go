@@ -111,7 +111,7 @@ func fromAMQP091(s *stage) {
 		}},
 		"encoded sections": {Type: "amqp-1.0", Body: described(amqp10.SectionValue, list(long(1), str("two")))},
 	}, func(p amqp.Publishing) {
-		s.publish("", queue, p)
+		s.publish(queue, p)
 		s.noteAMQP10(receiver.receive(accepted))
 	})
 }
@@ -165,7 +165,7 @@ func deaths(s *stage) {
 		"from AMQP 1.0": func() {
 			s.sender(waiting).send(header.Append(nil), annotations(sym("x-cc"), list(str("copy"))), application(str("k"), long(1)), data("body"))
 		},
-		"from AMQP 0-9-1": func() { s.publish("", waiting, amqp.Publishing{Body: []byte("body")}) },
+		"from AMQP 0-9-1": func() { s.publish(waiting, amqp.Publishing{Body: []byte("body")}) },
 	}, func(publish func()) {
 		publish()
 		receiver := s.receiver(work)
@@ -189,7 +189,7 @@ func redeliveries(s *stage) {
 			s.sender(work).send(durable, annotations(sym("x-step"), str("first")), data("body"))
 		},
 		"from AMQP 0-9-1": func() {
-			s.publish("", work, amqp.Publishing{DeliveryMode: 2, Headers: amqp.Table{"x-step": "first"}, Body: []byte("body")})
+			s.publish(work, amqp.Publishing{DeliveryMode: 2, Headers: amqp.Table{"x-step": "first"}, Body: []byte("body")})
 		},
 	}, func(publish func()) {
 		publish()

@@ -100,8 +100,8 @@ func (s *stage) bind(queue, exchange, key string, arguments amqp.Table) string {
 	return queue
 }
 
-func (s *stage) publish(exchange, key string, p amqp.Publishing) {
-	brokertest.Must(s.t, s.channel.Publish(exchange, key, false, false, p))
+func (s *stage) publish(queue string, p amqp.Publishing) {
+	brokertest.Must(s.t, s.channel.Publish("", queue, false, false, p))
 }
 
 // get waits for a message over AMQP 0-9-1.
