@@ -162,7 +162,7 @@ func (c *Connection) receiveFrames(data []byte) (consumed int) {
 		}
 		consumed += size
 		if err != nil {
-			c.fail(err)
+			c.refuseFrame(f, err)
 		}
 	}
 	if onlyAcks && c.state == running { // nothing that the client could take as their receipt will be sent
@@ -171,17 +171,27 @@ func (c *Connection) receiveFrames(data []byte) (consumed int) {
 	return consumed
 }
 
-// handle carries out a frame, and reports whether it was one that is never answered. Its error ends the connection.
+// handle carries out a frame, and reports whether it was one that is never answered.
 func (c *Connection) handle(f wire.Frame) (isAck bool, err error) {
+	if f.Type != wire.FrameAMQP {
+		return false, conditionf(framingError, "a frame of type %d has no place on an open connection", f.Type)
+	}
+	s := c.byRemote.get(uint32(f.Channel))
+	if s != nil && !s.ending {
+		var t wire.TransferFrame
+		if payload, ok := t.ReadUsual(f.Body); ok {
+			return false, s.transfer(&t, payload)
+		}
+		var d wire.DispositionFrame
+		if d.ReadUsual(f.Body) {
+			return s.disposition(&d)
+		}
+	}
 	performative, payload, err := wire.Read(f.Body)
+	kind := performative.Descriptor()
 	switch {
 	case err != nil:
 		return false, err
-	case f.Type != wire.FrameAMQP:
-		return false, conditionf(framingError, "a frame of type %d has no place on an open connection", f.Type)
-	}
-	kind, s := performative.Descriptor(), c.byRemote.get(uint32(f.Channel))
-	switch {
 	case kind == wire.Close:
 		c.leave(nil)
 		return false, nil
@@ -193,6 +203,15 @@ func (c *Connection) handle(f wire.Frame) (isAck bool, err error) {
 		return false, conditionf(illegalState, "no session has begun on channel %d", f.Channel)
 	}
 	return s.handle(kind, performative, payload)
+}
+
+// refuseFrame ends a frame's session, if the error is only that one's, and otherwise the connection.
+func (c *Connection) refuseFrame(f wire.Frame, err error) {
+	if _, ok := errors.AsType[sessionError](err); ok {
+		c.byRemote[f.Channel].end(err)
+	} else {
+		c.fail(err)
+	}
 }
 
 // Wake does whatever has become possible or due.

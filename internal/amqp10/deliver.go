@@ -170,11 +170,7 @@ func (l *link) reportCredit() (done bool) {
 }
 
 // disposition takes the client's outcome for a range of deliveries.
-func (s *session) disposition(performative wire.Value) (unanswered bool, err error) {
-	var theirs wire.DispositionFrame
-	if err := theirs.Read(performative); err != nil {
-		return false, err
-	}
+func (s *session) disposition(theirs *wire.DispositionFrame) (unanswered bool, err error) {
 	state := theirs.State.Descriptor()
 	if !theirs.Receiver || !theirs.Settled && (theirs.State.IsNull() || state == wire.Received) {
 		return true, nil
@@ -192,7 +188,7 @@ func (s *session) disposition(performative wire.Value) (unanswered bool, err err
 			return false, err
 		}
 	default:
-		return false, conditionf(invalidField, "Unrecognised state in DISPOSITION")
+		return false, sessionErrorf(invalidField, "Unrecognised state in DISPOSITION")
 	}
 	c := s.connection
 	c.letOvertake()
@@ -222,7 +218,7 @@ func (s *session) modify(first, last uint64, state wire.Value) (broker.Verdict, 
 		if err := s.core.Annotate(first, last, m.Annotations); errors.Is(err, broker.ErrLater) {
 			return 0, err
 		} else if err != nil {
-			return 0, conditionOf(err) // it ends only the session
+			return 0, sessionError{conditionOf(err)}
 		}
 	}
 	switch {

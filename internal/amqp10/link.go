@@ -55,10 +55,10 @@ func (s *session) attach(performative wire.Value) error {
 	case handle > s.handleMax:
 		return conditionf(framingError, "link handle value (%d) exceeds maximum link handle value (%d)", handle, s.handleMax)
 	case s.links.get(handle) != nil:
-		return conditionf(handleInUse, "link handle %d is in use", handle)
+		return sessionErrorf(handleInUse, "link handle %d is in use", handle)
 	case !c.client.Memory().Reserve(linkBytes + len(kept)):
 		c.client.RecordRefusal(errLinkMemory)
-		return conditionOf(errLinkMemory)
+		return sessionError{conditionOf(errLinkMemory)}
 	}
 	theirs := &a.theirs
 	a.link = &link{session: s, name: theirs.Name, handle: theirs.Handle, sends: theirs.Receiver, chargedBytes: linkBytes + len(kept)}

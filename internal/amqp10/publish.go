@@ -104,21 +104,18 @@ func (l *link) grantCredit() (done bool) {
 }
 
 // transfer takes a message, or a part of one. After [broker.ErrLater] it is called again.
-func (s *session) transfer(performative wire.Value, payload []byte) error {
-	var t wire.TransferFrame
-	if err := t.Read(performative); err != nil {
-		return err
-	}
+func (s *session) transfer(t *wire.TransferFrame, payload []byte) error {
 	l, err := s.link(t.Handle)
 	switch {
 	case err != nil:
 		return err
 	case l.sends:
-		return conditionf(illegalState, "a transfer has come on link handle %d, whose client is its receiver", t.Handle)
+		return sessionErrorf(illegalState, "a transfer has come on link handle %d, whose client is its receiver", t.Handle)
 	case !l.detached: // or else it was on its way when we detached
-		if err := l.transfer(&t, payload); errors.Is(err, broker.ErrLater) {
-			return err
-		} else if err != nil {
+		if err := l.transfer(t, payload); err != nil {
+			if errors.Is(err, broker.ErrLater) {
+				return err
+			}
 			l.fail(err)
 		}
 	}

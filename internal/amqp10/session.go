@@ -1,7 +1,6 @@
 package amqp10
 
 import (
-	"errors"
 	"math"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -83,7 +82,16 @@ func (c *Connection) begin(remote uint16, performative wire.Value) error {
 	return nil
 }
 
-// handle carries out one of the session's frames. It returns only the errors that are the connection's.
+// sessionError is one that ends only the session whose frame has caused it.
+type sessionError struct{ *wire.Condition }
+
+func (e sessionError) Unwrap() error { return e.Condition }
+
+func sessionErrorf(name, format string, args ...any) error {
+	return sessionError{conditionf(name, format, args...)}
+}
+
+// handle carries out one of the session's frames.
 func (s *session) handle(kind wire.Descriptor, performative wire.Value, payload []byte) (isAck bool, err error) {
 	switch {
 	case kind == wire.End:
@@ -91,9 +99,15 @@ func (s *session) handle(kind wire.Descriptor, performative wire.Value, payload 
 		s.end(nil)
 	case s.ending:
 	case kind == wire.Transfer:
-		err = s.transfer(performative, payload)
+		var t wire.TransferFrame
+		if err = t.Read(performative); err == nil {
+			err = s.transfer(&t, payload)
+		}
 	case kind == wire.Disposition:
-		isAck, err = s.disposition(performative)
+		var d wire.DispositionFrame
+		if err = d.Read(performative); err == nil {
+			isAck, err = s.disposition(&d)
+		}
 	case kind == wire.Flow:
 		isAck, err = s.flow(performative)
 	case s.replies.Full():
@@ -103,21 +117,14 @@ func (s *session) handle(kind wire.Descriptor, performative wire.Value, payload 
 	default:
 		err = s.detach(performative)
 	}
-	if err == nil {
-		return isAck, nil
-	}
-	if condition, ok := errors.AsType[*wire.Condition](err); ok && condition.Name != framingError {
-		s.end(err)
-		return false, nil
-	}
-	return false, err
+	return isAck, err
 }
 
 func (s *session) link(handle uint32) (*link, error) {
 	if l := s.links.get(handle); l != nil {
 		return l, nil
 	}
-	return nil, conditionf(unattachedHandle, "Unattached link handle: %d", handle)
+	return nil, sessionErrorf(unattachedHandle, "Unattached link handle: %d", handle)
 }
 
 // flow takes the client's window, and its credit for a link.
@@ -128,7 +135,7 @@ func (s *session) flow(performative wire.Value) (unanswered bool, err error) {
 	}
 	inFlight := s.nextOutgoingID - theirs.NextIncomingID
 	if int32(inFlight) < 0 {
-		return false, conditionf(windowViolation, "next-incoming-id from FLOW (%d) leads next-outgoing-id (%d)", theirs.NextIncomingID, s.nextOutgoingID)
+		return false, sessionErrorf(windowViolation, "next-incoming-id from FLOW (%d) leads next-outgoing-id (%d)", theirs.NextIncomingID, s.nextOutgoingID)
 	}
 	s.remoteWindow = theirs.IncomingWindow - min(inFlight, theirs.IncomingWindow)
 	s.remoteOutgoingWindow = theirs.OutgoingWindow

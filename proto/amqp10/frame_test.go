@@ -1,6 +1,7 @@
 package amqp10
 
 import (
+	"bytes"
 	"errors"
 	"reflect"
 	"testing"
@@ -53,4 +54,35 @@ func TestBadFrameHeaders(t *testing.T) {
 			t.Errorf("%s: got %v", header, err)
 		}
 	}
+}
+
+// FuzzUsualEncodings checks that whatever the quick readers take, the general ones read in the same way.
+func FuzzUsualEncodings(f *testing.F) {
+	accept := DispositionFrame{Receiver: true, First: 1, Last: 300, Settled: true, State: OutcomeAccepted}
+	for _, body := range [][]byte{
+		append(AppendTransferHead(nil, 0, 1, 2, true, false, 2)[FrameHeaderBytes:], "hi"...),
+		unhex(f, "005314 d0 0000000b 00000004 43 5207 a00100 43 6869"),
+		accept.Append(nil, 0)[FrameHeaderBytes:],
+		unhex(f, "005315 d0 0000000c 00000005 41 43 40 41 00532445"),
+	} {
+		if _, ok := new(TransferFrame).ReadUsual(body); !ok && !new(DispositionFrame).ReadUsual(body) {
+			f.Errorf("%x is not taken as usual", body)
+		}
+		f.Add(body)
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		v, rest, err := Read(body)
+		var quick, general TransferFrame
+		if payload, ok := quick.ReadUsual(body); ok {
+			if err = errors.Join(err, general.Read(v)); err != nil || v.Descriptor() != Transfer || quick != general || !bytes.Equal(payload, rest) {
+				t.Errorf("got %+v, want %+v and %v", quick, general, err)
+			}
+		}
+		var got, want DispositionFrame
+		if got.ReadUsual(body) {
+			if err = errors.Join(err, want.Read(v)); err != nil || v.Descriptor() != Disposition || !reflect.DeepEqual(got, want) {
+				t.Errorf("got %+v, want %+v and %v", got, want, err)
+			}
+		}
+	})
 }
