@@ -11,6 +11,7 @@ package amqp10
 import (
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -64,6 +65,8 @@ type Connection struct {
 	channelMax   uint16
 	renewal      front.Login // of its token
 	linkBytes    int         // what its links are charged
+
+	senders, receivers atomic.Int32 // its links, by the client's role
 
 	// Each side numbers the sessions for itself.
 	byRemote, byLocal table[session]

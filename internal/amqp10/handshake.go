@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxHandshakeFrameBytes = 64 << 10 // a token must fit
+	maxHandshakeFrameBytes = 8192
 	minIdleTimeout         = 100 * time.Millisecond
 )
 

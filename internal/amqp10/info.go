@@ -64,6 +64,14 @@ func ContainerID(client *broker.Client) (id string, speaks bool) {
 	return c.containerID, true
 }
 
+// Links counts those on which a client sends, and those on which it receives. Any goroutine may call it.
+func Links(client *broker.Client) (senders, receivers int) {
+	if c, speaks := client.Identity().Peer.FrontEnd.(*Connection); speaks {
+		return int(c.senders.Load()), int(c.receivers.Load())
+	}
+	return 0, 0
+}
+
 // Sessions describes the sessions of a client, which has none unless it speaks AMQP 1.0. Any goroutine may call it.
 func Sessions(client *broker.Client) []SessionInfo {
 	sessions := []SessionInfo{}

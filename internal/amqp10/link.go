@@ -2,6 +2,7 @@ package amqp10
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/refusal"
@@ -66,6 +67,7 @@ func (s *session) attach(performative wire.Value) error {
 		Name: theirs.Name, Handle: theirs.Handle, Receiver: !theirs.Receiver, SendMode: theirs.SendMode, Source: theirs.Source, Target: theirs.Target,
 	}
 	c.linkBytes += a.chargedBytes
+	c.linkCount(a.link).Add(1)
 	s.links.put(a.handle, a.link)
 	c.steps.Add(a.step)
 	return nil
@@ -170,11 +172,27 @@ func (s *session) detach(performative wire.Value) error {
 	if l == nil {
 		return nil
 	}
-	s.links.put(l.handle, nil)
+	l.forget()
 	if !l.detached {
 		l.detach(theirs.Closed, nil)
 	}
 	return nil
+}
+
+// forget frees the link's handle.
+func (l *link) forget() {
+	c := l.session.connection
+	l.session.links.put(l.handle, nil)
+	c.client.Memory().Charge(-l.chargedBytes)
+	c.linkBytes -= l.chargedBytes
+	c.linkCount(l).Add(-1)
+}
+
+func (c *Connection) linkCount(l *link) *atomic.Int32 {
+	if l.sends {
+		return &c.receivers
+	}
+	return &c.senders
 }
 
 // fail detaches the link for an error.
@@ -212,8 +230,6 @@ func (l *link) release() {
 			return nil
 		})
 	}
-	c.client.Memory().Charge(-l.chargedBytes)
-	c.linkBytes -= l.chargedBytes
 	if l.consumer != nil {
 		c.later(l.consumer.Remove)
 	}

@@ -26,7 +26,7 @@ type session struct {
 	// Windows count frames.
 	nextIncomingID, windowFrom   uint32 // the second is the first as the client was last told
 	nextOutgoingID, remoteWindow uint32
-	remoteOutgoingWindow uint32 // only to show
+	remoteOutgoingWindow         uint32      // only to show
 	stalled                      bool        // a delivery has been declined for want of window
 	unfinished                   *unfinished // the message during which the window closed
 	lastTag                      uint64      // the core's of the last delivery, whose id is one less
@@ -111,7 +111,7 @@ func (s *session) handle(kind wire.Descriptor, performative wire.Value, payload 
 	case kind == wire.Flow:
 		isAck, err = s.flow(performative)
 	case s.replies.Full():
-		err = broker.ErrLater
+		err = sessionErrorf(resourceLimitExceeded, "too many replies are waiting, for the disk or behind a management response that has no credit")
 	case kind == wire.Attach:
 		err = s.attach(performative)
 	default:
@@ -231,6 +231,7 @@ func (s *session) end(err error) {
 		if l != nil {
 			l.consumer = nil // closing the channel ends them all at once
 			l.release()
+			l.forget()
 		}
 	}
 	s.list()

@@ -45,6 +45,12 @@ func (o *outbound) read(m *Message) {
 // AppendAMQP10 gives the sections that an AMQP 1.0 receiver gets: head, which it appends to dst, and then
 // rest, which is not copied. One from another protocol is converted as RabbitMQ does.
 func (e *Editor) AppendAMQP10(dst []byte, m *Message, earlier Attempts) (head, rest []byte) {
+	if earlier == (Attempts{}) && !m.HasTTL && string(m.Notes) == string(bareNotes) {
+		if header := plainHeader(m.Properties); header != nil {
+			dst, section := openAnnotations(append(dst, header...), m)
+			return section.Close(dst, routingItems), m.Body
+		}
+	}
 	var o outbound
 	o.read(m)
 	history := ownHistory(m.Notes, o.properties.Headers())
@@ -63,6 +69,32 @@ func (e *Editor) AppendAMQP10(dst []byte, m *Message, earlier Attempts) (head, r
 		return dst, m.Body
 	}
 	return amqp10.AppendDataStart(dst, len(m.Body)), m.Body
+}
+
+var (
+	durableHeader   = (&amqp10.Header{Durable: true, FirstAcquirer: true}).Append(nil)
+	transientHeader = (&amqp10.Header{FirstAcquirer: true}).Append(nil)
+)
+
+// plainHeader returns the header of a first delivery whose properties say at most that it is durable, as most do, and otherwise nil.
+func plainHeader(properties []byte) []byte {
+	switch string(properties) {
+	case "\x10\x00\x02":
+		return durableHeader
+	case "\x00\x00":
+		return transientHeader
+	}
+	return nil
+}
+
+// routingItems is how many keys and values openAnnotations appends.
+const routingItems = 4
+
+// openAnnotations begins that section with where the message was published to.
+func openAnnotations(dst []byte, m *Message) ([]byte, amqp10.Collection) {
+	dst, section := amqp10.OpenMap(amqp10.AppendDescriptor(dst, amqp10.SectionMessageAnnotations))
+	dst = amqp10.AppendString(amqp10.AppendSymbol(dst, exchangeAnnotation), m.Exchange)
+	return amqp10.AppendString(amqp10.AppendSymbol(dst, keyAnnotation), m.RoutingKey), section
 }
 
 // PropertiesIn10 returns the properties and application-properties sections that AppendAMQP10 would give. They are valid until the next edit.
@@ -87,10 +119,8 @@ func isBodySections(body []byte) bool {
 
 // appendAnnotations writes what the broker knows, then the headers that begin with x-, then the message's own annotations.
 func (e *Editor) appendAnnotations(dst []byte, o *outbound, history proto.Array) []byte {
-	dst, section := amqp10.OpenMap(amqp10.AppendDescriptor(dst, amqp10.SectionMessageAnnotations))
-	dst = amqp10.AppendString(amqp10.AppendSymbol(dst, exchangeAnnotation), o.Exchange)
-	dst = amqp10.AppendString(amqp10.AppendSymbol(dst, keyAnnotation), o.RoutingKey)
-	items := 4
+	dst, section := openAnnotations(dst, o.Message)
+	items := routingItems
 	own := annotationsOf(o.Message)
 	if own.IsNull() && len(history) == 0 && !o.properties.Has(proto.FlagHeaders|proto.FlagType) {
 		return section.Close(dst, items)

@@ -3,6 +3,7 @@ package amqp10
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	wire "github.com/leveretmq/leveret/proto/amqp10"
@@ -64,6 +65,24 @@ func TestManagementStatuses(t *testing.T) {
 			t.Errorf("%s %s: got %s %q, want %s", c.method, c.path, status, answer.Data, c.want)
 		}
 	}
+}
+
+func TestRepliesCannotPileUpBehindAResponseWithNoCredit(t *testing.T) {
+	p := start(t).connect()
+	p.Manage()
+	credit(p, 101, 0)
+	p.Ask("GET", "/queues/q", wire.Value{})
+	attach := peer.Sender(0, "")
+	attach.Name = strings.Repeat("n", 100000)
+	for range 50 {
+		p.Write(attach.Append(nil, 0))
+		p.Detach(0)
+	}
+	f := p.Next()
+	for strings.HasPrefix(f.Text, "attach") || strings.HasPrefix(f.Text, "detach") {
+		f = p.Next()
+	}
+	contains(t, f.Text, "end: amqp:resource-limit-exceeded")
 }
 
 func TestManagementDescribesQueuesAndBindings(t *testing.T) {
