@@ -97,11 +97,11 @@ func (c *Change) DeclareQueue(v *VHost, spec QueueSpec) (q *Queue, created bool,
 		q.lockAndAdvance(c.batch)
 		q.owner.own(q, true)
 		c.noteNewQueue(q)
-		c.broker.noteFederated(q.Policy())
 		c.batch.counters[QueuesCreated]++
 	})
 	v.queues.put(c, q.name, q)
 	c.show(&v.topology, q.list)
+	c.then(func() { c.broker.noteFederated(q.Policy()) }) // once the queue can be found
 	if q.durable {
 		c.save(&q.ref, q.record(q.arguments))
 	}
