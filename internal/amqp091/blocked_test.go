@@ -82,7 +82,7 @@ func TestUnreadPublisherGetsHeartbeatsAndIsNotTimedOut(t *testing.T) {
 	c.expect("basic.deliver")
 	c.send(1, "basic.ack delivery_tag=2")
 	const messages = 1000
-	if c.flood(messages); !c.paused {
+	if c.flood(messages); !c.Paused {
 		t.Fatal("a blocked publisher that owes no acks is still being read")
 	}
 	const beyondTheTimeout = 6

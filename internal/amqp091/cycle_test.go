@@ -36,7 +36,7 @@ func newCycle(t testing.TB) func() {
 	var published, confirmed, delivered uint64
 	var acks []byte
 	read := func(c *conn) {
-		for output := c.takeOutput(); len(output) > 0; {
+		for output := c.TakeOutput(); len(output) > 0; {
 			f, size, _ := proto.ParseFrame(output, wire.DefaultFrameMax)
 			id, args, _ := proto.SplitMethod(f.Payload)
 			var ack proto.BasicAck

@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/disk/disktest"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front/fronttest"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
 	"github.com/leveretmq/leveret/test/protocol/wire"
@@ -40,7 +41,7 @@ func FuzzSession(f *testing.F) {
 	addConversations(f)
 	b := startBroker(f, disktest.New(1), store.Options{SegmentBytes: 64 << 10})
 	f.Fuzz(func(t *testing.T, data []byte, readBytes uint8) {
-		if err := errors.Join(b.Administer(deleteVHost), b.Administer(seed)); err != nil {
+		if err := errors.Join(b.Administer(deleteVHost), b.Administer(fronttest.Seed)); err != nil {
 			t.Fatal(err)
 		}
 		c := connect(t, b, 0)

@@ -90,8 +90,8 @@ func TestRepeatedCCKeysRouteOnce(t *testing.T) {
 func TestSocketIsLeftForTheClientToClose(t *testing.T) {
 	c, b := onRealFiles(t)
 	c.call(0, "connection.close reply_code=200")
-	if c.closed || len(b.Clients()) != 0 {
-		t.Errorf("the socket is closed: %v; the broker has %d clients", c.closed, len(b.Clients()))
+	if c.Closed || len(b.Clients()) != 0 {
+		t.Errorf("the socket is closed: %v; the broker has %d clients", c.Closed, len(b.Clients()))
 	}
 }
 

@@ -2,7 +2,6 @@ package amqp10
 
 import (
 	"bytes"
-	"io"
 	"math"
 	"slices"
 	"testing"
@@ -25,15 +24,15 @@ func openBroker(t testing.TB, dir disk.Dir, segmentBytes int) *broker.Broker {
 	return b
 }
 
-func dial(b *broker.Broker) (client *fronttest.Client, c *Connection) {
+func dial(b *broker.Broker) (client *fronttest.Conn, c *Connection) {
 	client = fronttest.Dial(func(conn front.Conn) netpoll.Handler {
 		c = New(conn, &Options{Options: fronttest.Options(b), MaxSessions: 8})
 		return c
-	})
+	}, make(chan struct{}, 1))
 	return client, c
 }
 
-func connect(t testing.TB, b *broker.Broker) (*peer.Peer, *fronttest.Client) {
+func connect(t testing.TB, b *broker.Broker) (*peer.Peer, *fronttest.Conn) {
 	client, _ := dial(b)
 	return peer.New(t, client).Start("guest", "guest"), client
 }
@@ -132,19 +131,19 @@ func TestMessagesAllocateNothing(t *testing.T) {
 
 // recorder keeps what a peer writes.
 type recorder struct {
-	*fronttest.Client
+	*fronttest.Conn
 	written []byte
 }
 
 func (r *recorder) Write(data []byte) (int, error) {
 	r.written = append(r.written, data...)
-	return r.Client.Write(data)
+	return r.Conn.Write(data)
 }
 
 // conversation returns the frames of a client that uses most of the protocol, from its first session on.
 func conversation(f *testing.F, b *broker.Broker) (handshake, frames []byte) {
 	client, _ := dial(b)
-	r := &recorder{Client: client}
+	r := &recorder{Conn: client}
 	p := peer.New(f, r)
 	defer p.HangUp()
 	p.LogIn("ANONYMOUS", "")
@@ -188,19 +187,14 @@ func FuzzSession(f *testing.F) {
 		// The filler completes any frame, and what is left of it is no frame at all.
 		_, _ = client.Write(wire.AppendClose(nil, nil))
 		_, _ = client.Write(bytes.Repeat([]byte{0xff}, broker.MaxFrameBytes+wire.FrameHeaderBytes))
-		var output []byte
-		for buffer := make([]byte, 4096); c.state < closing || client.Run(); {
-			n, err := client.Read(buffer)
-			if err != nil && err != io.EOF { //nolint:errorlint // as a Reader gives it
-				t.Fatal(err)
-			}
-			output = append(output, buffer[:n]...)
+		for c.state < closing {
+			brokertest.Must(t, client.Await())
 		}
 		if kicked := c.client.Kicked(); kicked != nil { // as after a panic
 			t.Error(kicked)
 		}
 		brokertest.Must(t, client.Close())
-		_, output, _ = bytes.Cut(output, []byte(wire.ProtocolHeader))
+		_, output, _ := bytes.Cut(client.TakeOutput(), []byte(wire.ProtocolHeader))
 		checkFrames(t, output)
 		brokertest.Eventually(t, "the return of all memory", func() bool { return b.Memory().Used() == 0 })
 	})

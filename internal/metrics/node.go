@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/leveretmq/leveret/internal/amqp091"
+	"github.com/leveretmq/leveret/internal/amqp10"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/process"
 )
@@ -49,8 +50,11 @@ func (s *scrape) collectResources() {
 func (s *scrape) collectClients() {
 	var connections, channels, publishers, consumers, unconfirmed, unacked int
 	byProtocol := make(map[string]int)
+	var senders, receivers int
 	for _, client := range s.Broker.Clients() {
 		connections++
+		sending, receiving := amqp10.Links(client)
+		senders, receivers = senders+sending, receivers+receiving
 		byProtocol[client.Identity().Peer.Protocol]++
 		for _, channel := range client.Info().Channels {
 			channels++
@@ -67,6 +71,9 @@ func (s *scrape) collectClients() {
 	for protocol, count := range byProtocol {
 		speaking.send(float64(count), protocol)
 	}
+	links := s.declare("leveret_amqp10_links", "Attached AMQP 1.0 links, by the role of their client.", "role")
+	links.send(float64(senders), "sender")
+	links.send(float64(receivers), "receiver")
 	s.send("rabbitmq_channels", "Open channels.", float64(channels))
 	s.send("rabbitmq_global_publishers", "Open channels that have published.", float64(publishers))
 	s.send("rabbitmq_global_consumers", "Consumers.", float64(consumers))

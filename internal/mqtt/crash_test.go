@@ -73,11 +73,11 @@ func (d *device) find(id string) int {
 // step carries some of the packets to the broker, and answers what comes back.
 func (d *device) step() (busy bool) {
 	n := d.random.IntN(len(d.unsent) + 1)
-	d.input, d.unsent = append(d.input, slices.Concat(d.unsent[:n]...)...), d.unsent[n:]
+	d.Input, d.unsent = append(d.Input, slices.Concat(d.unsent[:n]...)...), d.unsent[n:]
 	for _, p := range d.run() {
 		d.handle(p[0], string(p[1:]))
 	}
-	return len(d.unsent) > 0 && !d.closed
+	return len(d.unsent) > 0 && !d.Closed
 }
 
 func (d *device) handle(header byte, body string) {
@@ -113,9 +113,9 @@ func (d *device) handle(header byte, body string) {
 func retainedNumber(t *testing.T, server *Server) (number int) {
 	c := dial(t, server, make(chan struct{}, 1))
 	defer c.hangUp()
-	c.input = slices.Concat(packet(connect, text("MQTT")+"\x04\x02\x00\x00"+text("")),
+	c.Input = slices.Concat(packet(connect, text("MQTT")+"\x04\x02\x00\x00"+text("")),
 		packet(subscribe, "\x00\x01"+text("numbers")+"\x00"+text("end")+"\x00"), packet(publish, text("end")))
-	for ; ; brokertest.Receive(t, c.wakes) {
+	for ; ; brokertest.Receive(t, c.Wakes) {
 		for _, p := range c.run() {
 			switch p[0] {
 			case publish | retainFlag:
@@ -201,9 +201,9 @@ func TestAWillIsPublishedAfterAPowerCut(t *testing.T) {
 	const retainedWill = "\x2e"
 	logIn := func(server *Server, flags, will string) *conn {
 		c := dial(t, server, make(chan struct{}, 1))
-		c.input = packet(connect, text("MQTT")+"\x04"+flags+"\x00\x00"+text("me")+will)
+		c.Input = packet(connect, text("MQTT")+"\x04"+flags+"\x00\x00"+text("me")+will)
 		for len(c.run()) == 0 {
-			brokertest.Receive(t, c.wakes)
+			brokertest.Receive(t, c.Wakes)
 		}
 		return c
 	}

@@ -52,9 +52,9 @@ func FuzzSession(f *testing.F) {
 		for range 2 {
 			c := dial(t, server, make(chan struct{}, 1))
 			for piece := range slices.Chunk(data, size) {
-				c.input = append(c.input, piece...)
-				for c.run(); !c.closed && (c.paused || c.session.replies.Len() > 0); c.run() {
-					brokertest.Receive(t, c.wakes)
+				c.Input = append(c.Input, piece...)
+				for c.run(); !c.Closed && (c.Paused || c.session.replies.Len() > 0); c.run() {
+					brokertest.Receive(t, c.Wakes)
 				}
 			}
 			if link := c.session.link; link != nil && link.Kicked() != nil && reasonOf(link.Kicked()) == unspecified { // as after a panic

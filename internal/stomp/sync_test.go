@@ -1,16 +1,12 @@
 package stomp_test
 
 import (
-	"errors"
-	"log/slog"
 	"net"
 	"testing"
 	"time"
 
 	"github.com/leveretmq/leveret/disk/disktest"
-	"github.com/leveretmq/leveret/internal/auth"
-	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/front/fronttest"
 	"github.com/leveretmq/leveret/internal/stomp"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/netpoll"
@@ -18,24 +14,15 @@ import (
 )
 
 func connect(t *testing.T, d *disktest.Disk) *brokertest.STOMP {
-	logger := slog.New(slog.DiscardHandler)
-	b, err := broker.Open(d, broker.Options{Store: store.Options{Logger: logger, SegmentBytes: 1 << 20, MaxEntries: 1 << 10, Manual: true}})
-	brokertest.Must(t, err)
+	b := fronttest.OpenBroker(t, d, store.Options{SegmentBytes: 1 << 20, MaxEntries: 1 << 10, Manual: true})
 	t.Cleanup(func() { brokertest.Must(t, b.Close()) })
-	brokertest.Must(t, b.Administer(func(c *broker.Change) error {
-		_, err := c.PutVHost("/", func(*broker.VHostMetadata) {})
-		all := map[string]*auth.Permissions{"/": {Configure: auth.Everything, Write: auth.Everything, Read: auth.Everything}}
-		return errors.Join(err, c.PutUser(&auth.User{Name: "guest", Password: auth.PublicPassword("guest"), Permissions: all}))
-	}))
+	options := &stomp.Options{Options: fronttest.Options(b)}
 
-	loops, err := netpoll.NewServer(netpoll.Options{Loops: 1, Logger: logger})
+	loops, err := netpoll.NewServer(netpoll.Options{Loops: 1, Logger: options.Logger})
 	brokertest.Must(t, err)
 	t.Cleanup(func() { brokertest.Must(t, loops.Close()) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	brokertest.Must(t, err)
-	options := &stomp.Options{Options: front.Options{
-		Broker: b, Logins: auth.NewAuthenticator(auth.Options{Users: b}), Logger: logger, HandshakeTimeout: brokertest.Patience,
-	}}
 	go loops.Serve(listener, func(c *netpoll.Conn) netpoll.Handler { return stomp.New(c, options) }) //nolint:errcheck // it ends with the loops
 	c := brokertest.DialSTOMP(t, listener.Addr().String())
 	c.Connect()

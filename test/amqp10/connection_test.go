@@ -173,7 +173,9 @@ func TestOperatorsSeeLinksAndCanCloseThem(t *testing.T) {
 	} {
 		contains(t, sessions, phrase)
 	}
-	contains(t, s.API("GET", "/metrics", ""), `leveret_connections{protocol="AMQP 1-0"} 1`)
+	metrics := s.API("GET", "/metrics", "")
+	contains(t, metrics, `leveret_connections{protocol="AMQP 1-0"} 1`)
+	contains(t, metrics, `leveret_amqp10_links{role="sender"} 2`)
 	s.API("DELETE", path, "")
 	p.Expect("close: amqp:connection:forced: Connection forced")
 }

@@ -45,119 +45,130 @@ func Options(b *broker.Broker) front.Options {
 	}
 }
 
-// Client is the far end of a connection. The front end runs only within its methods.
-type Client struct {
-	conn    conn
-	handler netpoll.Handler
-	input   []byte
-	read    int // how much of the output
-	closed  bool
-	timeout *time.Timer
+// Conn is a connection whose event loop is the test's goroutine: its session runs only within these methods.
+type Conn struct {
+	// Input is what the session has yet to consume.
+	Input []byte
+	// Wakes has a value when the session has asked for a turn.
+	Wakes          chan struct{}
+	Paused, Closed bool
+
+	session           netpoll.Handler
+	output, unread    []byte
+	bytesIn, bytesOut uint64
+	reoffer, closing  bool
+	timer, timeout    *time.Timer
 }
 
-// Dial starts a session.
-func Dial(end front.End) *Client {
-	c := &Client{conn: conn{wakes: make(chan struct{}, 1)}, timeout: time.NewTimer(patience)}
-	c.conn.timer = time.AfterFunc(patience, c.conn.Wake)
-	c.handler = end(&c.conn)
+// Dial starts a session. Connections that one goroutine runs may share wakes, which has room for one value.
+func Dial(end front.End, wakes chan struct{}) *Conn {
+	c := &Conn{Wakes: wakes, timeout: time.NewTimer(patience)}
+	c.timer = time.AfterFunc(patience, (*near)(c).Wake)
+	c.session = end((*near)(c))
 	return c
 }
 
 // Write offers the session more input.
-func (c *Client) Write(data []byte) (int, error) {
-	c.input = append(c.input, data...)
+func (c *Conn) Write(data []byte) (int, error) {
+	c.Input = append(c.Input, data...)
 	c.offerInput()
 	return len(data), nil
 }
 
-func (c *Client) offerInput() {
-	s := &c.conn
-	for s.reoffer = true; s.reoffer && !s.paused && !s.closing && len(c.input) > 0; {
-		s.reoffer = false
-		consumed := c.handler.Receive(c.input)
-		s.bytesIn += uint64(consumed)
-		c.input = c.input[:copy(c.input, c.input[consumed:])]
+func (c *Conn) offerInput() {
+	for c.reoffer = true; c.reoffer && !c.Paused && !c.closing && len(c.Input) > 0; {
+		c.reoffer = false
+		consumed := c.session.Receive(c.Input)
+		c.bytesIn += uint64(consumed)
+		c.Input = c.Input[:copy(c.Input, c.Input[consumed:])]
 	}
-	if s.closing {
+	if c.closing {
 		_ = c.Close()
 	}
 }
 
-// Run gives the session a turn, whether or not it has asked, and reports whether it has output that is not read.
-func (c *Client) Run() (hasOutput bool) {
-	if !c.closed {
-		c.handler.Wake()
+// Run gives the session a turn, whether or not it has asked, and then its input.
+func (c *Conn) Run() {
+	if !c.Closed {
+		c.session.Wake()
 		c.offerInput()
 	}
-	return c.read < len(c.conn.output)
+}
+
+// Await is Run, once the session has asked for it.
+func (c *Conn) Await() error {
+	c.timeout.Reset(patience)
+	select {
+	case <-c.Wakes:
+		c.Run()
+		return nil
+	case <-c.timeout.C:
+		return errors.New("the session was never woken")
+	}
+}
+
+// TakeOutput returns the pending output, which is valid until the session next runs.
+func (c *Conn) TakeOutput() []byte {
+	if (*near)(c).Full() {
+		(*near)(c).Wake()
+	}
+	output := c.output
+	c.bytesOut += uint64(len(output))
+	c.output = output[:0]
+	return output
 }
 
 // Read runs the session, whenever it asks for that, until it has written something or closed.
-func (c *Client) Read(buffer []byte) (int, error) {
-	s := &c.conn
-	for c.read == len(s.output) {
-		if c.closed {
+func (c *Conn) Read(buffer []byte) (int, error) {
+	for len(c.unread)+len(c.output) == 0 {
+		if c.Closed {
 			return 0, io.EOF
 		}
-		c.timeout.Reset(patience)
-		select {
-		case <-s.wakes:
-			c.Run()
-		case <-c.timeout.C:
-			return 0, errors.New("the session was never woken")
+		if err := c.Await(); err != nil {
+			return 0, err
 		}
 	}
-	n := copy(buffer, s.output[c.read:])
-	s.bytesOut += uint64(n)
-	if c.read += n; c.read == len(s.output) {
-		if s.Full() {
-			s.Wake()
-		}
-		s.output, c.read = s.output[:0], 0
-	}
+	c.unread = append(c.unread, c.TakeOutput()...)
+	n := copy(buffer, c.unread)
+	c.unread = c.unread[:copy(c.unread, c.unread[n:])]
 	return n, nil
 }
 
 // Close hangs up.
-func (c *Client) Close() error {
-	if !c.closed {
-		c.closed = true
-		c.conn.timer.Stop()
-		c.handler.Closed(io.EOF)
+func (c *Conn) Close() error {
+	if !c.Closed {
+		c.Closed = true
+		c.closing = true
+		c.timer.Stop()
+		c.session.Closed(io.EOF)
 	}
 	return nil
 }
 
-// conn is the near end.
-type conn struct {
-	output                   []byte
-	bytesIn, bytesOut        uint64
-	paused, reoffer, closing bool
-	wakes                    chan struct{}
-	timer                    *time.Timer
-}
+// near is the connection as its session sees it.
+type near Conn
 
-var loopback = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}
+var loopback = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 5672}
 
-func (c *conn) Output() []byte            { return c.output }
-func (c *conn) SetOutput(output []byte)   { c.output = output }
-func (c *conn) Full() bool                { return len(c.output) >= 256<<10 }
-func (c *conn) Stalled() bool             { return false }
-func (c *conn) PauseReading()             { c.paused = true }
-func (c *conn) ResumeReading()            { c.paused, c.reoffer = false, true }
-func (c *conn) Suspend()                  {}
-func (c *conn) Yield()                    { c.reoffer = true }
-func (c *conn) Close()                    { c.closing = true }
-func (c *conn) WakeAfter(d time.Duration) { c.timer.Reset(d) }
-func (c *conn) BytesIn() uint64           { return c.bytesIn }
-func (c *conn) BytesOut() uint64          { return c.bytesOut }
-func (c *conn) LocalAddr() net.Addr       { return loopback }
-func (c *conn) RemoteAddr() net.Addr      { return loopback }
-func (c *conn) TLS() *tls.ConnectionState { return nil }
+func (c *near) Output() []byte            { return c.output }
+func (c *near) SetOutput(output []byte)   { c.output = output }
+func (c *near) Full() bool                { return len(c.output) >= 256<<10 }
+func (c *near) Stalled() bool             { return false }
+func (c *near) PauseReading()             { c.Paused = true }
+func (c *near) ResumeReading()            { c.Paused, c.reoffer = false, true }
+func (c *near) Suspend()                  {}
+func (c *near) Yield()                    { c.reoffer = true }
+func (c *near) Close()                    { c.closing = true }
+func (c *near) WakeAfter(d time.Duration) { c.timer.Reset(d) }
+func (c *near) BytesIn() uint64           { return c.bytesIn }
+func (c *near) BytesOut() uint64          { return c.bytesOut }
+func (c *near) LocalAddr() net.Addr       { return loopback }
+func (c *near) RemoteAddr() net.Addr      { return loopback }
+func (c *near) TLS() *tls.ConnectionState { return nil }
 
-func (c *conn) Wake() {
+func (c *near) Wake() {
 	select {
-	case c.wakes <- struct{}{}:
+	case c.Wakes <- struct{}{}:
 	default:
 	}
 }
