@@ -19,7 +19,7 @@ test: ## Run the tests that need only Go
 	go test ./...
 
 # These mostly start programs and hash passwords, which the detector makes very slow.
-NOT_RACED ?= /test/(backup|bench|ctl|daemon|golden|migrate)$$
+NOT_RACED ?= /test/(backup|bench|cluster|ctl|daemon|golden|migrate)$$
 
 test-race: ## Run most of them under the race detector (needs a C compiler; NOT_RACED=none runs all)
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -Ev '$(NOT_RACED)')

@@ -1,50 +1,18 @@
 package daemon
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"syscall"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/leveretmq/leveret/test/brokertest"
 )
 
-// issue makes a self-signed certificate, which is thus its own authority, and its files.
-func issue(t *testing.T, name string) (pair tls.Certificate, certFile, keyFile string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
-	email := pkix.AttributeTypeAndValue{Type: []int{1, 2, 840, 113549, 1, 9, 1}, Value: name + "@shop.test"}
-	subject := pkix.Name{CommonName: name, Organization: []string{"Shop"}, ExtraNames: []pkix.AttributeTypeAndValue{email}}
-	template := &x509.Certificate{
-		Subject: subject, NotAfter: time.Now().Add(time.Hour),
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{name + ".test"},
-		EmailAddresses: []string{name + "@shop.test"}, URIs: []*url.URL{{Scheme: "spiffe", Host: "shop.test", Path: "/" + name}},
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	certFile = writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})))
-	keyFile = writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	pair, err = tls.LoadX509KeyPair(certFile, keyFile)
-	must(t, err)
-	return pair, certFile, keyFile
-}
-
-func trusting(server tls.Certificate, own ...tls.Certificate) *tls.Config {
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: own}
-	config.RootCAs.AddCert(server.Leaf)
-	return config
-}
+var issue, trusting = brokertest.Issue, brokertest.Trusting
 
 func connects(p *process, config *tls.Config, login amqp.Authentication) bool {
 	conn, err := amqp.DialConfig("amqps://"+p.address("AMQPS"), amqp.Config{TLSClientConfig: config, SASL: []amqp.Authentication{login}})

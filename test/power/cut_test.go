@@ -35,9 +35,9 @@ func TestPowerCutsLoseNothingConfirmed(t *testing.T) { onEachFileSystem(t, cutPo
 
 func cutPowerRepeatedly(t *testing.T, fileSystem string) {
 	h := &history{random: rand.New(rand.NewPCG(1, 0))}
-	for image := makeImage(t, fileSystem, 512); h.cuts <= *cutCount; h.cuts++ {
+	for image := MakeImage(t, fileSystem, 512); h.cuts <= *cutCount; h.cuts++ {
 		next := image + "+"
-		if !t.Run(fmt.Sprint("after ", h.cuts), func(t *testing.T) { h.live(t, mount(t, image), next) }) {
+		if !t.Run(fmt.Sprint("after ", h.cuts), func(t *testing.T) { h.live(t, Mount(t, image), next) }) {
 			return
 		}
 		if h.cuts < *cutCount {
@@ -54,13 +54,13 @@ func cutPowerRepeatedly(t *testing.T, fileSystem string) {
 	}
 }
 
-func (h *history) live(t *testing.T, v *volume, copyTo string) {
-	b := brokertest.StartIn(t, v.path("data"))
+func (h *history) live(t *testing.T, v *Volume, copyTo string) {
+	b := brokertest.StartIn(t, v.Path("data"))
 	if h.cuts == 0 {
 		for i := range 3 {
 			h.ledgers = append(h.ledgers, newLedger(t, b, fmt.Sprint("queue", i), 0))
 		}
-	} else if found, _ := os.ReadFile(v.path("canary")); string(found) != canary {
+	} else if found, _ := os.ReadFile(v.Path("canary")); string(found) != canary {
 		h.canariesLost++
 	}
 	h.checkIdleQueue(t, b)
@@ -75,7 +75,7 @@ func (h *history) live(t *testing.T, v *volume, copyTo string) {
 	}
 
 	// The canary's name is on disk, so only its contents are at stake.
-	file, err := os.Create(v.path("canary"))
+	file, err := os.Create(v.Path("canary"))
 	must(t, err)
 	must(t, file.Sync(), file.Close())
 
@@ -92,13 +92,13 @@ func (h *history) live(t *testing.T, v *volume, copyTo string) {
 	}
 	target := pacer.confirmed.Load() + 1 + h.random.Int64N(500)
 	await(t, "confirms", func() bool { return pacer.confirmed.Load() >= target })
-	freeze(t, b.Pid)
+	b.Pause()
 
-	file, err = os.OpenFile(v.path("canary"), os.O_WRONLY, 0)
+	file, err = os.OpenFile(v.Path("canary"), os.O_WRONLY, 0)
 	must(t, err)
 	_, err = file.WriteString(canary)
 	must(t, err, file.Close())
-	v.cutPower(copyTo)
+	v.CutPower(copyTo)
 }
 
 func (h *history) checkIdleQueue(t *testing.T, b *brokertest.Broker) {

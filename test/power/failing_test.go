@@ -40,12 +40,12 @@ func TestHealthFailsWhileTheDiskTakesNoWrites(t *testing.T) {
 	} {
 		t.Run(reason, func(t *testing.T) {
 			t.Parallel()
-			v := mount(t, makeImage(t, "ext4", smallDiskMiB))
-			b := brokertest.StartIn(t, v.path("data"))
+			v := Mount(t, MakeImage(t, "ext4", smallDiskMiB))
+			b := brokertest.StartIn(t, v.Path("data"))
 			awaitHealth(t, b, http.StatusOK, "ok")
 			func() {
-				run(t, fault.program, fault.on, v.path(fault.path))
-				defer run(t, fault.program, fault.off, v.path(fault.path))
+				Run(t, fault.program, fault.on, v.Path(fault.path))
+				defer Run(t, fault.program, fault.off, v.Path(fault.path))
 				await(t, "a line in the log", func() bool { return strings.Contains(b.Logs(), reason) })
 				awaitHealth(t, b, http.StatusServiceUnavailable, reason)
 			}()
@@ -66,17 +66,17 @@ func checkStatus(t *testing.T, dir string) (int, string) {
 
 func TestCheckRunsOnAReadOnlyMount(t *testing.T) {
 	t.Parallel()
-	v := mount(t, makeImage(t, "ext4", smallDiskMiB))
-	brokertest.StartIn(t, v.path("data")).Stop()
-	run(t, "mount", "-o", "remount,ro", v.dir)
-	if status, output := checkStatus(t, v.path("data")); status != 0 || !strings.Contains(output, "No damage") {
+	v := Mount(t, MakeImage(t, "ext4", smallDiskMiB))
+	brokertest.StartIn(t, v.Path("data")).Stop()
+	Run(t, "mount", "-o", "remount,ro", v.dir)
+	if status, output := checkStatus(t, v.Path("data")); status != 0 || !strings.Contains(output, "No damage") {
 		t.Errorf("exit status %d: %s", status, output)
 	}
 }
 
 // spoil changes the first block of the image that holds text. Btrfs then refuses to read that
 // block, as a disk does a bad sector, unless the file is one that the broker made there.
-func (v *volume) spoil(text []byte) {
+func (v *Volume) spoil(text []byte) {
 	must(v.t, unix.Unmount(v.dir, 0))
 	image, err := os.OpenFile(v.image, os.O_RDWR, 0)
 	must(v.t, err)
@@ -84,7 +84,7 @@ func (v *volume) spoil(text []byte) {
 	must(v.t, err)
 	_, err = image.WriteAt([]byte{^text[0]}, int64(bytes.Index(data, text)))
 	must(v.t, err, image.Close())
-	run(v.t, "mount", "-o", "loop", v.image, v.dir)
+	Run(v.t, "mount", "-o", "loop", v.image, v.dir)
 }
 
 func TestBadSectorsCostOnlyTheirMessages(t *testing.T) {
@@ -100,15 +100,15 @@ func TestBadSectorsCostOnlyTheirMessages(t *testing.T) {
 	must(t, ch.TxCommit())
 	source.Stop()
 
-	v := mount(t, makeImage(t, "btrfs", 160))
-	run(t, "cp", "-r", source.Dir, v.path("data"))
+	v := Mount(t, MakeImage(t, "btrfs", 160))
+	Run(t, "cp", "-r", source.Dir, v.Path("data"))
 	v.spoil(body(lost, bodyBytes)[bodyBytes/2:][:16])
 	v.spoil([]byte("LEVERIDX"))
-	if status, output := checkStatus(t, v.path("data")); status != 2 || !strings.Contains(output, "cannot read") {
+	if status, output := checkStatus(t, v.Path("data")); status != 2 || !strings.Contains(output, "cannot read") {
 		t.Errorf("the check's exit status is %d: %.2000s", status, output)
 	}
 
-	b := brokertest.StartIn(t, v.path("data"))
+	b := brokertest.StartIn(t, v.Path("data"))
 	b.Restart()
 	deliveries, err := b.Channel().Consume("q", "", true, false, false, false, nil)
 	must(t, err)

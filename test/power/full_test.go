@@ -19,7 +19,7 @@ const smallDiskMiB = 320
 // A filling is a broker on a small disk, with a publisher that never stops.
 type filling struct {
 	t *testing.T
-	*volume
+	*Volume
 	*ledger
 	broker  *brokertest.Broker
 	notices chan amqp.Blocking
@@ -27,8 +27,8 @@ type filling struct {
 }
 
 func startFilling(t *testing.T, fileSystem string, args ...string) *filling {
-	f := &filling{t: t, volume: mount(t, makeImage(t, fileSystem, smallDiskMiB))}
-	f.broker = brokertest.StartIn(t, f.path("data"), args...)
+	f := &filling{t: t, Volume: Mount(t, MakeImage(t, fileSystem, smallDiskMiB))}
+	f.broker = brokertest.StartIn(t, f.Path("data"), args...)
 	f.ledger = newLedger(t, f.broker, "backlog", 32<<10)
 	f.connect()
 	t.Cleanup(f.kill)
@@ -92,7 +92,7 @@ func TestConsumersGoOnWhenSomethingElseTakesTheLastByte(t *testing.T) {
 		f.awaitBlocked()
 		f.takeEveryByte()
 		f.drain(t, f.broker)
-		must(t, os.Remove(f.path("filler")))
+		must(t, os.Remove(f.Path("filler")))
 		f.awaitResumed()
 	})
 }
@@ -118,8 +118,8 @@ func TestBrokerStartsAndDrainsOnAFullDisk(t *testing.T) {
 
 func TestTransientBacklogFillsTheDiskWithoutHarm(t *testing.T) {
 	onEachFileSystem(t, func(t *testing.T, fileSystem string) {
-		v := mount(t, makeImage(t, fileSystem, smallDiskMiB))
-		b := brokertest.StartIn(t, v.path("data"))
+		v := Mount(t, MakeImage(t, fileSystem, smallDiskMiB))
+		b := brokertest.StartIn(t, v.Path("data"))
 		kept := newLedger(t, b, "kept", 8)
 		conn, err := amqp.Dial(b.URL)
 		must(t, err)
@@ -148,8 +148,8 @@ func TestTransientBacklogFillsTheDiskWithoutHarm(t *testing.T) {
 
 func TestFullDiskThatASlowQueuePinsFreesItself(t *testing.T) {
 	t.Parallel()
-	v := mount(t, makeImage(t, "ext4", smallDiskMiB))
-	b := brokertest.StartIn(t, v.path("data"), "--disk-reserve", "0")
+	v := Mount(t, MakeImage(t, "ext4", smallDiskMiB))
+	b := brokertest.StartIn(t, v.Path("data"), "--disk-reserve", "0")
 	slow, fast := newLedger(t, b, "slow", 8), newLedger(t, b, "fast", 8)
 	conn, err := amqp.Dial(b.URL)
 	must(t, err)

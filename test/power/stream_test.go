@@ -23,9 +23,9 @@ func readStream(t *testing.T, b *brokertest.Broker, offset string) (*amqp.Channe
 func TestStreamOffsetThatWasReadIsNotUsedAgain(t *testing.T) {
 	t.Parallel()
 	const read = 5
-	image := makeImage(t, "ext4", smallDiskMiB)
-	v := mount(t, image)
-	b := brokertest.StartIn(t, v.path("data"))
+	image := MakeImage(t, "ext4", smallDiskMiB)
+	v := Mount(t, image)
+	b := brokertest.StartIn(t, v.Path("data"))
 	ch, deliveries := readStream(t, b, "first")
 	for range read {
 		must(t, ch.Publish("", "s", false, false, amqp.Publishing{}))
@@ -33,11 +33,11 @@ func TestStreamOffsetThatWasReadIsNotUsedAgain(t *testing.T) {
 	for range read {
 		brokertest.Receive(t, deliveries)
 	}
-	freeze(t, b.Pid)
-	v.cutPower(image + "+")
+	b.Pause()
+	v.CutPower(image + "+")
 	b.Kill()
 
-	ch, deliveries = readStream(t, brokertest.StartIn(t, mount(t, image+"+").path("data")), "next")
+	ch, deliveries = readStream(t, brokertest.StartIn(t, Mount(t, image+"+").Path("data")), "next")
 	must(t, ch.Publish("", "s", false, false, amqp.Publishing{}))
 	if offset := brokertest.Receive(t, deliveries).Headers["x-stream-offset"]; offset != int64(read) {
 		t.Errorf("after %d were read and the power was cut, the next got offset %v", read, offset)
