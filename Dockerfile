@@ -19,6 +19,6 @@ ENV LEVERET_DATA_DIR=/var/lib/rabbitmq/leveret
 ENV LEVERET_RABBITMQ_CONFIG=/etc/rabbitmq
 USER 999:999
 VOLUME /var/lib/rabbitmq
-EXPOSE 5671 5672 15671 15672 15692
+EXPOSE 5671 5672 5679 15671 15672 15692
 HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["leveretctl", "--quiet", "ping"]
 CMD ["rabbitmq-server"]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -74,6 +75,10 @@ func (g *gateway) direct(ctx context.Context, conn net.Conn) {
 	}
 	if _ = client.SetDeadline(time.Now().Add(g.config.HandshakeTimeout)); g.refuse != nil && err != nil {
 		g.refuse(client, err.Error())
+		// Closing with input unread would reset the connection, and could cost the client the reason.
+		if half, ok := client.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+			_, _ = io.Copy(io.Discard, client)
+		}
 	}
 	_ = client.Close()
 }

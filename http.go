@@ -22,7 +22,7 @@ const httpIdleTimeout = 2 * time.Minute
 func (s *Server) serveHTTP() error {
 	c := &s.config
 	s.scrapes = metrics.Handler(metrics.Options{
-		Broker: s.broker, Commits: s.commits, Links: s.links.Statuses, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
+		Broker: s.broker, Cluster: s.node, Commits: s.commits, Links: s.links.Statuses, Logger: c.Logger, Version: Version, MemoryLimitBytes: int64(c.MemoryLimit),
 	})
 	s.api = admin.New(admin.Options{
 		Broker: s.broker, Logins: s.logins, Logger: c.Logger, Version: Version, Self: s.entrance, Cluster: s.node,

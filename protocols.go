@@ -10,6 +10,7 @@ import (
 	"github.com/leveretmq/leveret/internal/amqp091"
 	"github.com/leveretmq/leveret/internal/amqp10"
 	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/metrics"
 	"github.com/leveretmq/leveret/internal/mqtt"
 	"github.com/leveretmq/leveret/internal/stomp"
 	"github.com/leveretmq/leveret/internal/websocket"
@@ -53,20 +54,22 @@ type service struct {
 // services has a row for each protocol.
 func (c *Config) services() []service {
 	return []service{
-		{protocol: AMQP, addresses: c.AMQPListen, rabbitName: "amqp", frontEnd: (*Server).amqp, refuse: amqp091.Refuse},
-		{protocol: AMQPS, addresses: c.AMQPSListen, secure: true, rabbitName: "amqp/ssl", frontEnd: (*Server).amqp, refuse: amqp091.Refuse},
-		{protocol: MQTT, addresses: c.MQTTListen, rabbitName: "mqtt", frontEnd: (*Server).mqtt},
-		{protocol: MQTTS, addresses: c.MQTTSListen, secure: true, rabbitName: "mqtt/ssl", frontEnd: (*Server).mqtt},
-		{protocol: STOMP, addresses: c.STOMPListen, rabbitName: "stomp", frontEnd: (*Server).stomp},
-		{protocol: STOMPS, addresses: c.STOMPSListen, secure: true, rabbitName: "stomp/ssl", frontEnd: (*Server).stomp},
-		{protocol: WS, addresses: c.WSListen, rabbitName: "http/web-stomp", frontEnd: (*Server).webSocket},
-		{protocol: WSS, addresses: c.WSSListen, secure: true, rabbitName: "https/web-stomp", frontEnd: (*Server).webSocket},
+		{protocol: AMQP, addresses: c.AMQPListen, rabbitName: "amqp", frontEnd: (*Server).amqp, refuse: refuseAMQP},
+		{protocol: AMQPS, addresses: c.AMQPSListen, secure: true, rabbitName: "amqp/ssl", frontEnd: (*Server).amqp, refuse: refuseAMQP},
+		{protocol: MQTT, addresses: c.MQTTListen, rabbitName: "mqtt", frontEnd: (*Server).mqtt, refuse: mqtt.Refuse},
+		{protocol: MQTTS, addresses: c.MQTTSListen, secure: true, rabbitName: "mqtt/ssl", frontEnd: (*Server).mqtt, refuse: mqtt.Refuse},
+		{protocol: STOMP, addresses: c.STOMPListen, rabbitName: "stomp", frontEnd: (*Server).stomp, refuse: stomp.Refuse},
+		{protocol: STOMPS, addresses: c.STOMPSListen, secure: true, rabbitName: "stomp/ssl", frontEnd: (*Server).stomp, refuse: stomp.Refuse},
+		{protocol: WS, addresses: c.WSListen, rabbitName: "http/web-stomp", frontEnd: (*Server).webSocket, refuse: websocket.Refuse},
+		{protocol: WSS, addresses: c.WSSListen, secure: true, rabbitName: "https/web-stomp", frontEnd: (*Server).webSocket, refuse: websocket.Refuse},
 		{protocol: HTTP, addresses: c.HTTPListen, rabbitName: "http", handler: (*Server).management, standby: (*Server).unavailable},
 		{protocol: HTTPS, addresses: c.HTTPSListen, secure: true, rabbitName: "https", handler: (*Server).management, standby: (*Server).unavailable},
-		{protocol: Metrics, addresses: c.MetricsListen, rabbitName: "http/prometheus", handler: (*Server).metrics, standby: (*Server).unavailable},
+		{protocol: Metrics, addresses: c.MetricsListen, rabbitName: "http/prometheus", handler: (*Server).metrics, standby: (*Server).ownMetrics},
 		{protocol: Cluster, addresses: c.ClusterListen, rabbitName: "clustering"},
 	}
 }
+
+var refuseAMQP = amqp10.RefuseBeside(amqp091.Refuse)
 
 func (s *Server) frontOptions() front.Options {
 	c := &s.config
@@ -112,7 +115,16 @@ func (s *Server) management() http.Handler { return s.api.Handler() }
 
 func (s *Server) unavailable() http.Handler { return admin.Standby(s.node, false) }
 
-func (s *Server) metrics() http.Handler { return s.scrapes }
+func (s *Server) metrics() http.Handler { return admin.WithLiveness(s.scrapes) }
+
+// ownMetrics serves a node that does not lead. Each scrape connects anew, because by then it may.
+func (s *Server) ownMetrics() http.Handler {
+	own := admin.WithLiveness(metrics.Handler(metrics.Options{Cluster: s.node, Commits: s.commits, Logger: s.config.Logger, Version: Version}))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Connection", "close")
+		own.ServeHTTP(w, r)
+	})
+}
 
 // Protocols lists them all.
 func Protocols() (protocols []Protocol) {

@@ -176,11 +176,24 @@ func (s *Server) handOver(r *request) error {
 	return r.send(http.StatusAccepted, object{"leader": successor})
 }
 
-// checkReady passes if the node that was asked could take the leader's place, so that a rolling restart waits for it.
-func (s *Server) checkReady(r *request) error {
+// lagProblem says so if the node that was asked could not take the leader's place.
+func (s *Server) lagProblem(r *request) string {
 	name := s.entrance(r).Node
 	if n, _ := s.member(name); name != s.node && !n.InSync {
-		return r.health(false, "node "+name+" is not in sync with the leader", object{})
+		return "node " + name + " is not in sync with the leader"
+	}
+	return ""
+}
+
+// checkInSync is for a rolling restart to wait on. It leaves out the storage, whose faults would take every node out of service.
+func (s *Server) checkInSync(r *request) error {
+	problem := s.lagProblem(r)
+	return r.health(problem == "", problem, object{})
+}
+
+func (s *Server) checkReady(r *request) error {
+	if problem := s.lagProblem(r); problem != "" {
+		return r.health(false, problem, object{})
 	}
 	return s.checkService(r)
 }

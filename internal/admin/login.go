@@ -105,7 +105,7 @@ func (s *Server) resume(r *request, token string) error {
 	user, attempt := s.broker.User(open.user), r.attempt(open.user, "")
 	switch {
 	case !found:
-		return sessionEnded("the broker has restarted, or newer logins have taken its place")
+		return sessionEnded("the broker has restarted or failed over, or newer logins have taken its place")
 	case open.secret != nil:
 		attempt.Resumes, attempt.Token = true, open.isToken
 		err := s.authenticateWith(r, attempt, open.secret)
@@ -151,13 +151,20 @@ func (s *Server) startSession(r *request, fresh session) error {
 		return err
 	}
 	fresh.user = r.user.Name
-	r.setCookie(sessionCookie, s.sessions.start(fresh, time.Now()), sessionLife)
+	token := s.sessions.start(fresh, time.Now())
+	if err := s.saveSessions(); err != nil {
+		return err
+	}
+	r.setCookie(sessionCookie, token, sessionLife)
 	return s.whoami(r)
 }
 
 func (s *Server) logout(r *request) error {
 	if cookie, err := r.Cookie(r.cookieName(sessionCookie)); err == nil {
 		s.sessions.end(cookie.Value)
+		if err := s.saveSessions(); err != nil {
+			return err
+		}
 	}
 	r.setCookie(sessionCookie, "", -time.Second)
 	return r.done(nil)

@@ -25,7 +25,8 @@ func (route *route) String() string { return route.method + " /" + strings.Join(
 // routes is searched in order. A {vhost} is looked up, and the caller's access to it checked, before any handler runs.
 var routes = []route{
 	on("GET /healthz", anybody, (*Server).checkReady),
-	on(LivenessRoute, anybody, (*Server).checkAlive),
+	on("GET /livez", anybody, (*Server).checkAlive),
+	on("GET /readyz", anybody, (*Server).checkInSync),
 	on("POST /api/login", anybody, (*Server).login),
 	on("GET /api/sign-in", anybody, (*Server).describeSignIn),
 	on("POST /api/sign-in", anybody, (*Server).startSignIn),

@@ -18,6 +18,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/federation"
+	"github.com/leveretmq/leveret/internal/relay"
 	"github.com/leveretmq/leveret/internal/shovel"
 	"github.com/leveretmq/leveret/internal/trust"
 )
@@ -50,7 +51,10 @@ type Server struct {
 	started  time.Time
 	origins  http.CrossOriginProtection
 	sessions sessions
-	history  history
+	// savingSessions is held from reading the sessions until they are saved.
+	savingSessions sync.Mutex
+	savedSessions  relay.Saved
+	history        history
 	// updating is held from checking the version of a queue's arguments until they are changed.
 	updating sync.Mutex
 
@@ -62,6 +66,8 @@ type Server struct {
 func New(options Options) *Server {
 	s := &Server{options: options, broker: options.Broker, node: options.Broker.NodeName(), started: time.Now()}
 	if options.Cluster != nil {
+		s.savedSessions = relay.Saved{Broker: s.broker, Logger: options.Logger, Component: sessionsComponent, Name: "all"}
+		s.loadSessions()
 		s.broker.Audit().Record(audit.Event{Kind: audit.LeaderElected, Name: s.node}, "term", int64(options.Cluster.Status().Term))
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -77,7 +83,7 @@ func (s *Server) Close() {
 	s.sampling.Wait()
 }
 
-// Handler serves the network. Only the console's files, /healthz and /livez need no login. It must not be
+// Handler serves the network. Only the console's files, /healthz, /readyz and /livez need no login. It must not be
 // put behind an http.ServeMux, which would rewrite paths that hold names such as "..".
 func (s *Server) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, auth.Principal{}) })

@@ -70,6 +70,12 @@ func (all *sessions) find(token string, now time.Time) (session, bool) {
 	return session{}, false
 }
 
+func (all *sessions) all() []session {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return slices.Clone(all.open)
+}
+
 func (all *sessions) end(token string) {
 	all.mu.Lock()
 	defer all.mu.Unlock()

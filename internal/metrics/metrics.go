@@ -21,14 +21,16 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/federation"
 )
 
 // maxScrapes bounds the memory of the scrapes in progress on each path. Further ones get 503.
 const maxScrapes = 4
 
-// Options says what is measured. Every field is required.
+// Options says what is measured. A follower has no Broker, and needs no Links or MemoryLimitBytes.
 type Options struct {
+	Cluster          *cluster.Node // nil on a single broker
 	Broker           *broker.Broker
 	Commits          *Commits
 	Links            func() []federation.Status
@@ -89,6 +91,12 @@ func (*scrape) Describe(chan<- *prometheus.Desc) {}
 
 func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	s.out = out
+	if s.Cluster != nil && s.endpoint != detailed {
+		s.collectCluster()
+	}
+	if s.Broker == nil { // without rabbitmq_identity_info, dashboards leave the follower out
+		return
+	}
 	s.collectIdentity()
 	s.collectTotals()
 	s.collectQueues()

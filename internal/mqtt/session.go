@@ -248,12 +248,12 @@ func (s *Session) abort(err error) {
 	case code == quotaExceeded && s.conn.Stalled(): // its output is the memory that is wanted
 		s.conn.SetOutput(nil)
 	case s.version == v5 && s.accepted:
-		s.send(disconnect, s.appendExplanation([]byte{byte(code)}, err))
+		s.send(disconnect, appendExplanation([]byte{byte(code)}, err, s.maxPacketBytes))
 	case s.version == v5:
 		if code == dismissed || code == takenOver || code == keepAliveTimeout { // a CONNACK has no such codes
 			code = unavailable
 		}
-		s.send(connack, s.appendExplanation([]byte{0, byte(code)}, err))
+		s.send(connack, appendExplanation([]byte{0, byte(code)}, err, s.maxPacketBytes))
 	case s.version != 0 && !s.accepted && code != malformedPacket && code != protocolError:
 		s.send(connack, []byte{0, code.returnCode()})
 	}
@@ -271,10 +271,10 @@ func (s *Session) report(err error) {
 }
 
 // appendExplanation appends the properties of a packet that reports an error.
-func (s *Session) appendExplanation(dst []byte, err error) []byte {
+func appendExplanation(dst []byte, err error, limitBytes int) []byte {
 	const maxBytes, overheadBytes = 1024, 16
 	text := []byte(err.Error())
-	if len(text) > min(maxBytes, s.maxPacketBytes-overheadBytes) || !validText(text) {
+	if len(text) > min(maxBytes, limitBytes-overheadBytes) || !validText(text) {
 		return appendProperties(dst, nil)
 	}
 	return appendProperties(dst, appendSized([]byte{reasonString}, text))

@@ -47,11 +47,15 @@ type translator struct {
 	certificatesLogIn bool // a plugin has ssl_cert_login
 }
 
-const noCounterpart = "Leveret has nothing like it"
+const (
+	noCounterpart = "Leveret has nothing like it"
+	useOwnCluster = "Leveret forms a cluster from its settings node, cluster and cluster-secret-file; without them each broker stands alone"
+)
 
 var (
 	guardingKey = regexp.MustCompile(`(?i)auth|ssl|tls|ldap|cert|trust_store|password|credential|permissions|login|loopback|` +
 		`^default_user|proxy_protocol|listeners?\b|\.ip$|\.restrictions\.|\.csp\.|\.hsts\.`)
+	clusterKey = regexp.MustCompile(`^(cluster_formation\.|cluster_partition_handling|cluster_keepalive_interval$|distribution\.)`)
 	// unservedKey matches the keys of what does not run here, and so needs no guarding.
 	unservedKey = regexp.MustCompile(`^(stream|cluster_formation|distribution|log|aws|num_acceptors)\.`)
 )
@@ -83,6 +87,8 @@ func Translate(dir string, environ []string) (*Translation, error) {
 	for _, key := range slices.Sorted(maps.Keys(t.keys)) {
 		if guardingKey.MatchString(key) && !unservedKey.MatchString(key) {
 			t.refuse(t.keys[key].origin)
+		} else if clusterKey.MatchString(key) {
+			t.note(t.keys[key].origin, useOwnCluster)
 		} else {
 			t.nameUnknown(t.keys[key].origin, meantKey(key))
 		}

@@ -60,12 +60,15 @@ func problemOf(err error) *problem {
 
 // sendError sends an ERROR frame, with one more header if its value is not empty.
 func (s *Session) sendError(err error, name, value string) {
-	p, v := problemOf(err), s.parser.version
-	out := append(s.conn.Output(), "ERROR\n"...)
+	s.conn.SetOutput(appendError(s.conn.Output(), s.parser.version, problemOf(err), name, value))
+}
+
+func appendError(out []byte, v version, p *problem, name, value string) []byte {
+	out = append(out, "ERROR\n"...)
 	out = appendHeader(out, v, "message", p.message)
 	out = append(out, "content-type:text/plain\nversion:"+supportedVersions+"\n"...)
 	if value != "" {
 		out = appendHeader(out, v, name, value)
 	}
-	s.conn.SetOutput(appendBody(out, strings.ReplaceAll(p.detail, "\x00", "\uFFFD")))
+	return appendBody(out, strings.ReplaceAll(p.detail, "\x00", "\uFFFD"))
 }

@@ -108,9 +108,13 @@ func isRemote(origin string) bool {
 }
 
 // refuse ends a connection that has not been upgraded. The status is for a request that has had no response yet.
+func appendRefusal(dst []byte, status int, reason string) []byte {
+	return fmt.Appendf(dst, "HTTP/1.1 %d %s\r\nConnection: close\r\n\r\n%s\n", status, http.StatusText(status), reason)
+}
+
 func (c *conn) refuse(status int, reason error) {
 	if len(c.Output()) == 0 {
-		c.Conn.SetOutput(fmt.Appendf(c.Output(), "HTTP/1.1 %d %s\r\nConnection: close\r\n\r\n%v\n", status, http.StatusText(status), reason))
+		c.Conn.SetOutput(appendRefusal(c.Output(), status, reason.Error()))
 	}
 	c.options.Log(c.Conn, nil, slog.LevelWarn, "refused a WebSocket request", "reason", reason)
 	c.closed = true

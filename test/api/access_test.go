@@ -91,7 +91,7 @@ func routeRules() map[string]routeRule {
 		}
 	}
 	add(unscoped(nobody, ""), "POST", "sign-in sign-in-code") // there is no provider
-	add(unscoped(everybody, ""), "GET", "/healthz /livez sign-in")
+	add(unscoped(everybody, ""), "GET", "/healthz /livez /readyz sign-in")
 	add(unscoped(everybody, ""), "POST", "logout")
 	add(unscoped(managers, ""), "GET", `whoami overview attention version cluster-name feature-flags deprecated-features
 		healthchecks/node health/checks/alarms health/checks/local-alarms health/checks/virtual-hosts health/checks/is-in-service

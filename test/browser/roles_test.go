@@ -29,8 +29,8 @@ func TestEachRoleSeesOnlyWhatItMay(t *testing.T) {
 	for role, want := range map[string]view{
 		"management":    {Menu: everyone + clients},
 		"policymaker":   {Menu: everyone + "Shovels Federation " + clients + " Policies"},
-		"monitoring":    {Menu: everyone + "Shovels Federation " + clients, Node: true},
-		"administrator": {Menu: everyone + "Shovels Federation " + clients + " Users Vhosts Policies Limits Definitions", Node: true, OtherVHosts: true},
+		"monitoring":    {Menu: everyone + "Shovels Federation " + clients + " Cluster", Node: true},
+		"administrator": {Menu: everyone + "Shovels Federation " + clients + " Users Vhosts Policies Limits Definitions Cluster", Node: true, OtherVHosts: true},
 	} {
 		callAPI(t, broker, http.MethodPut, "users/"+role, object{"password": "secret", "tags": role})
 		callAPI(t, broker, http.MethodPut, "permissions/team/"+role, object{"configure": ".*", "write": ".*", "read": ".*"})

@@ -76,7 +76,12 @@ func TestChartFollowsItsValues(t *testing.T) {
 		"name: amqps, port: 5671":     "tlsSecret: mine",
 		`{name: "mine", key: passwor`: "auth: {existingSecret: mine}",
 		`password: "c2VjcmV0"`:        "auth: {password: secret}",
-		"replicas: 0":                 "replicaCount: 0",
+		"kind: PodDisruptionBudget":   "replicas: 3",
+		"path: /livez, port: metrics": "replicas: 3",
+		"requiredDuringScheduling":    "replicaCount: 3",
+		`secretName: "ours"`:          "{replicas: 3, clusterSecret: ours}",
+		",shop-leveret-2=shop-leveret-2.shop-leveret-headless.default.svc:5679\"": "{replicas: 3, replicaCount: 1}",
+		"replicas: 0": "replicaCount: 0",
 	} {
 		plain, _ := render(t, "")
 		changed, err := render(t, values)
@@ -91,8 +96,10 @@ func TestChartFollowsItsValues(t *testing.T) {
 
 func TestChartRefusesWhatItCannotDo(t *testing.T) {
 	for values, phrase := range map[string]string{
-		"replicaCount: 3":                        "Leveret does not replicate",
-		"replicas: 3":                            "replicas",
+		"replicas: 2":                            "an even number",
+		"{replicas: 3, replicaCount: 5}":         "not both",
+		"replica: 3":                             "replica",
+		"settings: {node: n0}":                   "settings.node",
 		"auth: {password: a, existingSecret: b}": "not both",
 		"settings: {data-dir: /data}":            "settings.data-dir",
 	} {

@@ -6,6 +6,9 @@ import { createStore } from './store.js';
 // reachable is false from a request that got no answer until the next one that does.
 export const reachable = createStore(true);
 
+// outage is why a node of a cluster has no leader to pass requests to, or else empty.
+export const outage = createStore('');
+
 // user is what /api/whoami says: undefined until that is known, and null when logged out.
 export const user = createStore(undefined);
 
@@ -45,10 +48,12 @@ export async function send(method, resource, { query = {}, body, headers, signal
     if (error.name === 'AbortError') throw error;
   });
   // A proxy answers 502 or 504 for a broker that is down.
-  reachable.set(response !== undefined && response.status !== 502 && response.status !== 504);
+  const answered = response !== undefined && response.status !== 502 && response.status !== 504;
+  const problem = answered && !response.ok && await response.json().catch(() => ({ error: `HTTP ${response.status} ${response.statusText}` }));
+  outage.set(problem.standby ? problem.reason : '');
+  reachable.set(answered && !problem.standby);
   if (!reachable.get()) throw new Unreachable(method);
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({ error: `HTTP ${response.status} ${response.statusText}` }));
   throw new Refusal(problem, response.status);
 }
 

@@ -1,4 +1,4 @@
-import { reachable, user } from './api.js';
+import { outage, reachable, user } from './api.js';
 import { Dialogs } from './components/dialog.js';
 import { Notices } from './components/notices.js';
 import { Login } from './pages/login.js';
@@ -8,9 +8,10 @@ import { Shell } from './shell.js';
 
 function Console() {
   const current = user.use();
+  const reason = outage.use();
   return html`
     <div role="alert" class="connection">
-      ${!reachable.use() && html`<p>Connection to the broker lost. What you see may be out of date. Trying again…</p>`}
+      ${!reachable.use() && html`<p>Connection to the broker lost${reason && ` (${reason})`}. What you see may be out of date. Trying again…</p>`}
     </div>
     ${current === null && html`<${Login} />`}
     ${current && html`<${Shell} key=${current.name} user=${current} /><${Dialogs} />`}

@@ -1,5 +1,6 @@
 // The console's sections, in the order of the menu. "list" is the page at #/id, and "item" the one at #/id/names….
 import { Channel, Channels } from './pages/channels.js';
+import { Cluster } from './pages/cluster.js';
 import { Connection, Connections } from './pages/connections.js';
 import { Consumer, Consumers } from './pages/consumers.js';
 import { Definitions } from './pages/definitions.js';
@@ -16,7 +17,7 @@ import { Routing } from './pages/routing.js';
 import { Shovels } from './pages/shovels.js';
 import { User, Users } from './pages/users.js';
 import { VHost, VHosts } from './pages/vhosts.js';
-import { mayAdminister, maySeeShovels, maySetPolicies } from './session.js';
+import { mayAdminister, mayMonitor, maySeeShovels, maySetPolicies } from './session.js';
 
 export const sections = [
   { id: '', title: 'Overview', list: Overview },
@@ -33,6 +34,7 @@ export const sections = [
   { group: 'Admin', id: 'policies', title: 'Policies', list: Policies, allowed: maySetPolicies },
   { group: 'Admin', id: 'limits', title: 'Limits', list: Limits, allowed: mayAdminister },
   { group: 'Admin', id: 'definitions', title: 'Definitions', list: Definitions, allowed: mayAdminister },
+  { group: 'Admin', id: 'cluster', title: 'Cluster', list: Cluster, allowed: mayMonitor },
   { group: 'Admin', id: 'events', title: 'Events', list: Events },
 ];
 

@@ -1,5 +1,9 @@
-# Leveret does not replicate, so this is 1, or 0 to stop the broker.
-replicaCount: 1
+# 1 for a single broker, 3 or 5 for a cluster, or 0 to stop. replicaCount means the same.
+replicas: 1
+
+# A secret whose key "secret" the nodes of a cluster prove to each other.
+# If empty, one is made up at install and kept over upgrades. `helm template` cannot keep it.
+clusterSecret: ""
 
 image:
   # Where you pushed the image that `make image` built.
@@ -58,4 +62,5 @@ podSecurityContext:
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+# In a cluster each pod needs a machine of its own, unless this has a podAntiAffinity.
 affinity: {}

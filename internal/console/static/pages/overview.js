@@ -7,6 +7,7 @@ import { useLive } from '../live.js';
 import { html } from '../preact.js';
 import { href } from '../route.js';
 import { mayMonitor, maySeeShovels } from '../session.js';
+import { needsAttention, TroubledNodes } from './cluster.js';
 import { identifyLink, isStuck, linkColumns } from './federation.js';
 import { shovelStateColumn } from './shovels.js';
 
@@ -71,17 +72,20 @@ const NodeCharts = ({ node }) => html`<div class="columns narrow">
 
 export function Overview() {
   const { data: overview, error } = useLive('overview', historyQuery('lengths', 'msg_rates'));
-  const node = useLive(mayMonitor() && 'nodes', historyQuery('node_stats')).data?.[0];
+  const nodes = useLive(mayMonitor() && 'nodes', historyQuery('node_stats')).data;
+  const node = nodes?.find(({ leader }) => leader);
+  const troubled = nodes?.filter(needsAttention);
   const full = useLive('vhost-limits').data?.filter(isFull);
   if (!overview) return html`<${Header} title="Overview" /><${Pending} error=${error} />`;
 
   const total = (section) => html`<a href=${href([section])}>${count(overview.object_totals[section])}</a>`;
-  const healthy = node && !node.mem_alarm && !node.disk_free_alarm && full?.length === 0;
+  const healthy = node && !node.mem_alarm && !node.disk_free_alarm && full?.length === 0 && troubled.length === 0;
   return html`
     <${Header} title="Overview" detail=${html`Leveret ${overview.leveret_version} on ${overview.cluster_name}
       ${healthy && html`<${Badge} tone="good">no alarms<//>`}`}><${RangePicker} totals /><//>
     ${node && html`<${Alarms} node=${node} />`}
     ${full?.map((limits) => html`<${FullVHost} ...${limits} />`)}
+    <${TroubledNodes} nodes=${troubled} />
     <${Figures} of=${{
       Messages: count(overview.queue_totals.messages ?? 0),
       Queues: total('queues'),

@@ -18,6 +18,42 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- .Values.auth.existingSecret | default (include "leveret.name" .) -}}
 {{- end }}
 
+{{/* The number of pods. Either of its two names may be left at 1. */}}
+{{- define "leveret.replicas" -}}
+{{- $given := list }}
+{{- range $count := values (pick .Values "replicas" "replicaCount") }}
+{{- $given = without (append $given (int $count)) 1 | uniq }}
+{{- end }}
+{{- $replicas := first (append $given 1) }}
+{{- if gt (len $given) 1 }}
+{{- fail "set replicas or replicaCount, not both" }}
+{{- else if not (has $replicas (list 0 1 3 5 7 9)) }}
+{{- fail "replicas must be 0, 1, 3, 5, 7 or 9: an even number survives no more losses than one fewer" }}
+{{- end }}
+{{- $replicas }}
+{{- end }}
+
+{{/* Empty unless the pods are a cluster. */}}
+{{- define "leveret.clustered" -}}
+{{- if gt (int (include "leveret.replicas" .)) 1 }}true{{ end }}
+{{- end }}
+
+{{- define "leveret.nodes" -}}
+{{- $name := include "leveret.name" . }}
+{{- range $i := until (int (include "leveret.replicas" .)) }}
+{{- if $i }},{{ end }}{{ $name }}-{{ $i }}={{ $name }}-{{ $i }}.{{ $name }}-headless.{{ $.Release.Namespace }}.svc:5679
+{{- end }}
+{{- end }}
+
+{{- define "leveret.affinity" -}}
+{{- $affinity := deepCopy .Values.affinity }}
+{{- if and (include "leveret.clustered" .) (not (hasKey $affinity "podAntiAffinity")) }}
+{{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (include "leveret.selector" . | fromYaml)) }}
+{{- $_ := set $affinity "podAntiAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (list $apart)) }}
+{{- end }}
+{{- toJson $affinity }}
+{{- end }}
+
 {{/* The ports that clients use, by name. */}}
 {{- define "leveret.ports" -}}
 amqp: 5672
@@ -40,6 +76,8 @@ https: 15671
 {{- range $key, $value := mergeOverwrite $settings .Values.settings }}
 {{- if has $key (list "data-dir" "default-user" "default-pass") }}
 {{- fail (printf "settings.%s would have no effect: the chart sets it from persistence and auth" $key) }}
+{{- else if has $key (list "node" "cluster" "cluster-secret-file" "cluster-listen") }}
+{{- fail (printf "settings.%s is the chart's, which sets it from replicas and clusterSecret" $key) }}
 {{- else if kindIs "map" $value }}
 {{- range $name, $entry := $value }}
 {{ toJson $key }}.{{ toJson $name }} = {{ toJson $entry }}

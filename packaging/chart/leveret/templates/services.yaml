@@ -20,6 +20,11 @@ metadata:
   labels: {{- include "leveret.labels" . | nindent 4 }}
 spec:
   clusterIP: None
+  # Nodes must find each other before any is ready, and one that is not ready has metrics too.
+  publishNotReadyAddresses: true
   selector: {{- include "leveret.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: 15692, targetPort: metrics}
+    {{- if include "leveret.clustered" . }}
+    - {name: cluster, port: 5679, targetPort: cluster}
+    {{- end }}
