@@ -187,7 +187,7 @@ func (q *Queue) stateOf(ref store.Ref) string {
 	switch {
 	case q.stored.IsReady(ref):
 		return "ready"
-	case q.stored.Due(ref) != 0 || q.outbox != nil && q.outbox.isStuck(ref):
+	case q.stored.Due(ref) != 0 || q.outbox.isStuck(ref):
 		return "waiting"
 	}
 	return "unacked"

@@ -20,15 +20,19 @@ type span struct{ next, end store.Ref }
 func (q *Queue) newCursor() *cursor {
 	q.Lock()
 	defer q.Unlock()
-	c := &cursor{queue: q}
+	return &cursor{q, q.spans()}
+}
+
+// spans returns each lane's messages, the highest priority first. The caller holds the queue's lock.
+func (q *Queue) spans() (spans []span) {
 	for lane := q.stored.Lanes() - 1; lane >= 0; lane-- {
 		first, end := q.stored.Span(lane)
 		if s, ok := q.kind.(*stream); ok {
 			end = s.readableEnd()
 		}
-		c.spans = append(c.spans, span{first, end})
+		spans = append(spans, span{first, end})
 	}
-	return c
+	return spans
 }
 
 // seek goes on from an earlier cursor's next.
@@ -67,11 +71,20 @@ func (c *cursor) nextStepBytes() int {
 // step visits some messages under the queue's lock: one, and more while their bodies fit in room. If
 // visit returns false, it stops before that one. It may wait for the disk, so it is not for an event loop.
 func (c *cursor) step(b *batch, room int, visit func(store.Ref) bool) (visited int) {
-	// Reading ahead keeps the wait for the disk out from under the lock.
+	c.load(b)
+	return c.stepLoaded(b, room, visit)
+}
+
+// load waits until the next messages are in memory, which keeps the wait for the disk out from under any lock.
+func (c *cursor) load(b *batch) {
 	loaded := make(chan struct{})
 	if c.prefetch(b, signalOnce(loaded)) {
 		<-loaded
 	}
+}
+
+// stepLoaded is step for a caller that has called load.
+func (c *cursor) stepLoaded(b *batch, room int, visit func(store.Ref) bool) (visited int) {
 	c.queue.Lock()
 	defer c.queue.Unlock()
 	for ; visited < stepMessages && !b.spent() || visited == 0; visited++ {

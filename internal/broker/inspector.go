@@ -87,10 +87,12 @@ func (in *Inspector) DeleteMessages(queue string, ids []string) (deleted int, er
 	var barrier Position
 	for some := range slices.Chunk(refs, stepMessages) {
 		err := in.step(func(b *batch) error {
-			deleted += q.deleteMessages(b, some)
-			err := b.logRemovals()
-			barrier = max(barrier, b.barrier)
-			return err
+			return q.holdStuck(func(held *outbox) error {
+				deleted += q.deleteMessages(b, held, some)
+				err := b.logRemovals()
+				barrier = max(barrier, b.barrier)
+				return err
+			})
 		})
 		if err != nil {
 			return deleted, err

@@ -277,7 +277,7 @@ func (q *Queue) dismissConsumers(b *batch) {
 	defer q.Unlock()
 	q.deleted, q.timed = true, nil
 	if o := q.outbox; o != nil {
-		o.fresh, o.stuck = nil, nil
+		o.fresh, o.stuck, o.line = nil, nil, nil
 	}
 	for _, c := range q.consumers {
 		c.leaveRotation()

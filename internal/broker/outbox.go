@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,11 +20,14 @@ type outbox struct {
 	refused atomic.Bool
 
 	// Guarded by the queue's lock.
-	fresh   []departure // not tried yet
-	left    uint64      // how many have left fresh
-	stuck   []departure // no queue has taken them, and they must not be dropped
+	fresh []departure // not tried yet
+	left  uint64      // how many have left fresh
+	// stuck has those that no queue has taken, and that must not be dropped.
+	stuck map[store.Ref]message.Reason
+	// line is the order in which the stuck are tried. One that is deleted or replayed stays in it until its turn.
+	line    []departure
 	retryAt int64
-	probe   int // where in stuck the next look beyond its head starts
+	probe   int // where in line the next look beyond its head starts
 }
 
 type departure struct {
@@ -36,7 +38,45 @@ type departure struct {
 // maxDepartures is how many messages are forwarded together, and how many the passing of time may line up.
 const maxDepartures = 1024
 
-func (o *outbox) bytes() int { return (cap(o.fresh) + cap(o.stuck)) * int(unsafe.Sizeof(departure{})) }
+func (o *outbox) bytes() int {
+	const mapEntryBytes = 32
+	return (cap(o.fresh)+cap(o.line))*int(unsafe.Sizeof(departure{})) + len(o.stuck)*mapEntryBytes
+}
+
+// stuckFor returns why a message died, if it is stuck. The outbox may be nil.
+func (o *outbox) stuckFor(ref store.Ref) (reason message.Reason, stuck bool) {
+	if o != nil {
+		reason, stuck = o.stuck[ref]
+	}
+	return reason, stuck
+}
+
+func (o *outbox) isStuck(ref store.Ref) bool {
+	_, stuck := o.stuckFor(ref)
+	return stuck
+}
+
+// unstick forgets a stuck message that has left the queue. The caller holds moving, and the queue's lock.
+func (o *outbox) unstick(ref store.Ref) {
+	delete(o.stuck, ref)
+	if len(o.stuck) == 0 {
+		o.stuck, o.line = nil, nil
+	}
+}
+
+// holdStuck runs work while no stuck message is forwarded, so that it may remove them. It passes nil if there are none.
+func (q *Queue) holdStuck(work func(*outbox) error) error {
+	q.Lock()
+	o := q.outbox
+	some := o != nil && len(o.stuck) > 0
+	q.Unlock()
+	if !some {
+		return work(nil)
+	}
+	o.moving.Lock()
+	defer o.moving.Unlock()
+	return work(o)
+}
 
 // full reports whether messages that are due to leave had better stay in the queue for now.
 func (o *outbox) full(q *Queue) bool {
@@ -107,17 +147,20 @@ func (q *Queue) forwardSome(b *batch) (more bool) {
 	}
 	q.Lock()
 	defer q.Unlock()
-	if o.left += uint64(len(tried)); q.deleted {
+	o.left += uint64(len(tried))
+	if q.deleted {
 		return false
 	}
-	if o.fresh = o.fresh[len(tried):]; len(o.fresh) == 0 {
+	o.fresh = o.fresh[len(tried):]
+	if len(o.fresh) == 0 {
 		o.fresh = nil
 	}
-	if len(o.stuck) == 0 {
-		o.retryAt = b.now + retryMillis
-	}
 	for _, d := range q.stayed(tried) {
-		o.stuck = append(o.stuck, d)
+		if o.stuck == nil {
+			o.stuck, o.retryAt = make(map[store.Ref]message.Reason), b.now+retryMillis
+		}
+		o.stuck[d.ref] = d.reason
+		o.line = append(o.line, d)
 		// After a restart an expired message expires again, but only the log can tell that one was rejected.
 		if d.reason == message.Rejected && q.stored.Due(d.ref) != store.DueNever {
 			b.writer.CountDelivery(q.stored, d.ref, store.DueNever)
@@ -149,23 +192,28 @@ func (q *Queue) retryStuck(b *batch, o *outbox) {
 }
 
 func (q *Queue) retryFrom(b *batch, o *outbox, from int) (tried, moved int) {
-	list := q.try(b, &o.stuck, from)
+	list := q.try(b, &o.line, from)
 	q.Lock()
 	defer q.Unlock()
 	end := from + len(list)
-	if end > len(o.stuck) { // it was purged meanwhile, or from is past its end
+	if end > len(o.line) { // it was purged meanwhile, or from is past its end
 		return 0, 0
+	}
+	for _, d := range list {
+		if _, live := q.stored.Entry(d.ref); !live {
+			delete(o.stuck, d.ref)
+		}
 	}
 	stayed := q.stayed(list)
 	moved = end - from - len(stayed)
 	if from == 0 { // the list is not shifted, so draining it takes linear time
-		o.stuck = o.stuck[moved:]
-		copy(o.stuck, stayed)
+		o.line = o.line[moved:]
+		copy(o.line, stayed)
 	} else if moved > 0 {
-		o.stuck = slices.Replace(o.stuck, from, end, stayed...)
+		o.line = slices.Replace(o.line, from, end, stayed...)
 	}
 	if len(o.stuck) == 0 {
-		o.stuck = nil
+		o.stuck, o.line = nil, nil
 	}
 	return end - from, moved
 }
@@ -224,13 +272,4 @@ func (q *Queue) copyToMove(b *batch, ref store.Ref, m *message.Message) message.
 		message.MarkMovedAgain(&moved)
 	}
 	return moved
-}
-
-// isStuck may miss a message where they did not die in the order of their refs, rather than look at them all.
-func (o *outbox) isStuck(ref store.Ref) bool {
-	if len(o.stuck) <= maxDepartures {
-		return slices.ContainsFunc(o.stuck, func(d departure) bool { return d.ref == ref })
-	}
-	_, found := slices.BinarySearchFunc(o.stuck, ref, func(d departure, ref store.Ref) int { return cmp.Compare(d.ref, ref) })
-	return found
 }

@@ -42,8 +42,8 @@ func (q *Queue) purge(b *batch) (messages int, rest *purged) {
 	if q.timed != nil {
 		rest.retries, q.timed = q.timed.retries, nil
 	}
-	if q.outbox != nil {
-		rest.stuck, q.outbox.stuck = q.outbox.stuck, nil
+	if o := q.outbox; o != nil {
+		rest.stuck, o.stuck, o.line = o.line, nil, nil
 	}
 	q.advance(b)
 	return messages, rest
@@ -69,13 +69,15 @@ func (p *purged) settleSome(b *batch) (done bool) {
 	return false
 }
 
-// deleteMessages removes those of the messages that are ready or in backoff, and returns how many that is.
-func (q *Queue) deleteMessages(b *batch, refs []store.Ref) (deleted int) {
+// deleteMessages removes those of the messages that are ready, in backoff or stuck in held, and returns how many that is.
+func (q *Queue) deleteMessages(b *batch, held *outbox, refs []store.Ref) (deleted int) {
 	q.Lock()
 	defer q.Unlock()
 	for _, ref := range refs {
 		switch {
 		case q.stored.IsReady(ref):
+		case held.isStuck(ref):
+			held.unstick(ref)
 		case q.inBackoff(ref) && q.timed != nil && q.timed.waiting > 0: // a purge or a deletion may have it
 			q.timed.waiting--
 		default:

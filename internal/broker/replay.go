@@ -48,17 +48,20 @@ type replay struct {
 	progress ReplayProgress
 	barrier  Position
 
+	// These are of the present step.
+	held  *outbox // the source's, if it has stuck dead letters
 	taken []takenMessage
 }
 
 type takenMessage struct {
 	message.Message
 	ref    store.Ref
+	stuck  bool   // it is a dead letter that had not left the source yet
 	stayed string // why, if it does
 }
 
-// Replay moves ready messages out of a queue, in order, each in one atomic step. None pushes another
-// out of a full queue. It goes a little at a time, so that the queues keep flowing, and calls report
+// Replay moves a queue's ready messages and stuck dead letters, in order, each in one atomic step. None pushes
+// another out of a full queue. It goes a little at a time, so that the queues keep flowing, and calls report
 // after each. If ctx ends it stops early. What it has moved is on disk when it returns.
 func (in *Inspector) Replay(ctx context.Context, queue string, spec ReplaySpec, report func(ReplayProgress)) (_ ReplayProgress, err error) {
 	r := replay{Inspector: in, spec: spec, progress: ReplayProgress{Reasons: map[string]int{}}}
@@ -79,9 +82,13 @@ func (in *Inspector) Replay(ctx context.Context, queue string, spec ReplaySpec, 
 		if reason := in.broker.Blocked(); reason != "" && !spec.DryRun {
 			return refusal.New(refusal.Exhausted, "the broker is %s; %d messages were moved", reason, r.progress.Moved)
 		}
-		defer r.settle(b) // also after a panic
-		r.progress.Scanned += c.step(b, room, func(ref store.Ref) bool { return r.take(b, ref) })
-		return r.move(b)
+		c.load(b)
+		return r.source.holdStuck(func(held *outbox) error {
+			r.held = held
+			defer r.settle(b) // also after a panic
+			r.progress.Scanned += c.stepLoaded(b, room, func(ref store.Ref) bool { return r.take(b, ref) })
+			return r.move(b)
+		})
 	}
 	for err == nil && !c.done() && r.wantsMore() && ctx.Err() == nil {
 		err = in.walk(ctx, c, moveSome, func() { report(r.progress) })
@@ -124,18 +131,26 @@ func (r *replay) take(b *batch, ref store.Ref) bool {
 	if !r.wantsMore() {
 		return false
 	}
-	if !q.stored.IsReady(ref) {
+	reason, stuck := r.held.stuckFor(ref)
+	if !stuck && !q.stored.IsReady(ref) {
 		return true
 	}
 	m := r.spec.pick(b, q, r.chosen, ref)
 	if m == nil {
 		return true
 	}
-	if r.progress.Matched++; !r.spec.DryRun {
-		b.spend(len(m.Properties) * stepBudget / stepBytes) // the cursor counts only bodies
-		r.taken = append(r.taken, takenMessage{q.copyToMove(b, ref, m), ref, StayedUnwritten})
+	r.progress.Matched++
+	if r.spec.DryRun {
+		return true
+	}
+	b.spend(len(m.Properties) * stepBudget / stepBytes) // the cursor counts only bodies
+	taken := takenMessage{q.copyToMove(b, ref, m), ref, stuck, StayedUnwritten}
+	if stuck {
+		b.stage.editor.RecordDeath(&taken.Message, message.Death{Queue: q.name, Reason: reason, At: b.broker.clock.shown(b.now)})
+	} else {
 		q.stored.Hold(ref)
 	}
+	r.taken = append(r.taken, taken)
 	return true
 }
 
@@ -148,7 +163,7 @@ func (r *replay) move(b *batch) error {
 	var staged []*takenMessage
 	for i := range r.taken {
 		m := &r.taken[i]
-		to, obstacle := r.destination(&m.Message)
+		to, obstacle := r.destination(m)
 		if to == nil {
 			m.stayed = obstacle
 			continue
@@ -181,8 +196,8 @@ func (r *replay) move(b *batch) error {
 
 // destination returns the queue that a message goes to, or why there is none. One that goes back to
 // where it died gets the exchange and routing key that it had there, which its consumers may look at.
-func (r *replay) destination(m *message.Message) (to *Queue, obstacle string) {
-	diedIn, name := message.DiedIn(m), r.spec.Destination
+func (r *replay) destination(m *takenMessage) (to *Queue, obstacle string) {
+	diedIn, name := message.DiedIn(&m.Message), r.spec.Destination
 	if name == "" {
 		name = diedIn
 	}
@@ -191,12 +206,12 @@ func (r *replay) destination(m *message.Message) (to *Queue, obstacle string) {
 		return nil, StayedNeverDied
 	case to == nil:
 		return nil, StayedNoQueue
-	case to == r.source:
+	case to == r.source && !m.stuck:
 		return nil, StayedSameQueue
 	case !r.mayWrite(name):
 		return nil, StayedForbidden
 	case name == diedIn:
-		message.Revive(m)
+		message.Revive(&m.Message)
 	}
 	return to, ""
 }
@@ -207,12 +222,19 @@ func (r *replay) settle(b *batch) {
 	q.Lock()
 	defer q.Unlock()
 	for _, m := range r.taken {
-		if m.stayed == "" {
+		moved := m.stayed == ""
+		if moved {
 			r.progress.Moved++
-			q.watch(b, m.ref+1) // it may have been in the middle of a run
 		} else {
 			r.progress.Stayed++
 			r.progress.Reasons[m.stayed]++
+		}
+		switch {
+		case m.stuck && moved:
+			r.held.unstick(m.ref)
+		case moved:
+			q.watch(b, m.ref+1) // it may have been in the middle of a run
+		case !m.stuck:
 			q.requeue(b, m.ref)
 		}
 	}
