@@ -24,6 +24,9 @@ type timedState struct {
 
 	retries timetable.Table
 	waiting int // how many messages are in retry backoff
+	// unchecked has the messages whose backoff may have begun under a longer time to live than the queue has now.
+	unchecked []span
+	checkAt   int64 // none of them expires before this
 }
 
 // arrival is a message with a deadline of its own.

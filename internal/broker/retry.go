@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -55,11 +56,61 @@ func (q *Queue) endBackoffs(b *batch) {
 		b.spend(costOfReturn)
 		state.retries.RemoveFirst()
 		if q.inBackoff(first.Ref()) {
-			state.waiting--
-			q.stored.ClearDue(first.Ref())
-			q.requeue(b, first.Ref())
+			q.endBackoff(b, first.Ref())
 		}
 	}
+}
+
+func (q *Queue) endBackoff(b *batch, ref store.Ref) {
+	q.timed.waiting--
+	q.stored.ClearDue(ref)
+	q.requeue(b, ref)
+}
+
+// recheckBackoffs has the messages that are in backoff now expire on time under a new time to live.
+func (q *Queue) recheckBackoffs() {
+	if state := q.timed; state != nil && state.waiting > 0 {
+		state.unchecked, state.checkAt = q.spans(), 0
+	}
+}
+
+// expireBackoffs ends the backoff of the unchecked messages that have expired. The queue's time to
+// live ends in the order of arrival, so in each lane it waits at the first that has not.
+func (q *Queue) expireBackoffs(b *batch, s *settings) {
+	state := q.timed
+	if state.waiting == 0 || s.MessageTTL == policy.Unlimited {
+		state.unchecked = nil
+		return
+	}
+	if state.checkAt <= b.now {
+		state.checkAt = store.DueNever
+		for i := range state.unchecked {
+			state.checkAt = min(state.checkAt, q.expireBackoffsIn(b, s, &state.unchecked[i]))
+		}
+	}
+	if state.checkAt == store.DueNever {
+		state.unchecked = nil
+		return
+	}
+	q.wakeAt(state.checkAt)
+}
+
+// expireBackoffsIn moves on through a lane, and returns when to go on, which is never at its end.
+func (q *Queue) expireBackoffsIn(b *batch, s *settings, lane *span) (next int64) {
+	for ; !b.spent(); b.spend(costOfReturn) {
+		ref, found := q.stored.Following(lane.next)
+		if !found || ref >= lane.end {
+			return store.DueNever
+		}
+		if q.inBackoff(ref) {
+			if expiry := q.expiryOf(b, s, ref); expiry > b.now {
+				return expiry
+			}
+			q.endBackoff(b, ref)
+		}
+		lane.next = ref + 1
+	}
+	return b.now
 }
 
 // resumeRetries holds back the recovered messages whose wait is not over, and puts those that
@@ -75,6 +126,7 @@ func (q *Queue) resumeRetries(now int64) {
 			q.backOff(ref, due)
 		}
 	}
+	q.recheckBackoffs() // the log has the due times that they were given
 	if q.outbox != nil {
 		slices.SortFunc(q.outbox.fresh, func(a, b departure) int { return cmp.Compare(a.ref, b.ref) })
 	}

@@ -99,8 +99,12 @@ func (q *Queue) configure(b *batch, inForce *policy.Settings) {
 	}
 	q.Lock()
 	defer q.Unlock()
-	if old := q.settings.Swap(s); old.Expires != s.Expires {
+	old := q.settings.Swap(s)
+	if old.Expires != s.Expires {
 		q.usedAt = b.now
+	}
+	if old.MessageTTL != s.MessageTTL {
+		q.recheckBackoffs()
 	}
 	if s.dedup != nil { // its window may have shrunk
 		q.wakeAt(b.now)

@@ -21,6 +21,7 @@ func (workQueue) advance(b *batch, q *Queue, s *settings) {
 	}
 	if q.timed != nil {
 		q.endBackoffs(b)
+		q.expireBackoffs(b, s)
 	}
 	q.dispatch(b, s)
 	if q.timed != nil {

@@ -2,6 +2,7 @@ package features
 
 import (
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -100,5 +101,29 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"x-message-deduplication": "yes", "x-cache-size": 10_000_001, "x-cache-ttl": -1,
 	} {
 		c.refused(c.tryDeclare("q", amqp.Table{name: value}), name)
+	}
+}
+
+func TestTimeToLiveThatComesDuringABackoffEndsIt(t *testing.T) {
+	for name, crashes := range map[string]bool{"running": false, "after a kill": true} {
+		t.Run(name, func(t *testing.T) {
+			c := start(t)
+			c.declare("q", c.withDeadLetters(amqp.Table{"x-delayed-retry-min": never}))
+			published := time.Now()
+			c.publish("", "q", plain("first", "unacked", "second")...)
+			first, _, second := c.get("q"), c.get("q"), c.get("q")
+			c.must(second.Nack(false, true))
+			c.must(first.Nack(false, true))
+			c.publish("", "nowhere", plain("a confirm shows that the nacks were handled")...)
+			c.api("PUT", "policies/%2F/ttl", `{"pattern":"^q$","definition":{"message-ttl":700}}`, nil)
+			want := []string{"first", "second"}
+			if crashes {
+				c.crash()
+				want = append(want, "unacked")
+			}
+			c.awaitReady("dead", len(want))
+			c.notBefore(published, 700)
+			equal(t, slices.Sorted(slices.Values(c.drain("dead"))), want)
+		})
 	}
 }
