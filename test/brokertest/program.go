@@ -30,8 +30,7 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// Build returns the binary of the main package in dir, such as "cmd/leveret". It is
-// built once a test process, with the race detector if the test has it.
+// Build returns the binary of the main package in dir, such as "cmd/leveret". It has the race detector if the test has.
 func Build(t testing.TB, dir string) string {
 	t.Helper()
 	if binDir == "" {
@@ -51,7 +50,9 @@ func build(dir string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(binDir, dir)
-	cmd := exec.Command("go", "build", raceFlag, "-buildvcs=false", "-pgo=off", "-o", binary, "./"+dir)
+	// Unlike go build, go run keeps what it links in the build cache, so all the test packages share one link.
+	install := fmt.Sprintf("install -D -t '%s'", filepath.Dir(binary))
+	cmd := exec.Command("go", "run", raceFlag, "-buildvcs=false", "-pgo=off", "-exec", install, "./"+dir)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", dir, err, output)
