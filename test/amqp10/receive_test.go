@@ -273,7 +273,9 @@ func TestStreamOffsetsAndFilters(t *testing.T) {
 	}
 	p.ExpectAccepted()
 	first := offset(wire.AppendString(nil, "first"))
-	sql := func(expression string) []byte { return described("amqp:sql-filter", wire.AppendString(nil, expression)) }
+	sql := func(expression string) []byte {
+		return described("amqp:sql-filter", wire.AppendString(nil, expression))
+	}
 	subject := described("amqp:properties-filter", wire.AppendValue(nil, peer.Map(wire.AppendSymbol, "subject", wire.AppendString(nil, "blue"))))
 	for _, c := range []struct {
 		filters wire.Value
