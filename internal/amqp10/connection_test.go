@@ -68,6 +68,31 @@ func TestAFailedSyncRejects(t *testing.T) {
 	p.Expect("rejected 0-1")
 }
 
+func TestAnnotationsGoWithTheirMessages(t *testing.T) {
+	b := openBroker(t, disktest.New(1), 1<<20)
+	p, _ := connect(t, b)
+	p.Manage()
+	annotated := (&wire.Modification{Annotations: peer.Map(wire.AppendSymbol, "x-a", wire.AppendBinary(nil, make([]byte, 10000)))}).Value()
+	holds := func() bool {
+		used, _ := b.Memory().Queues()
+		return used >= 10000
+	}
+	p.To(0, "q")
+	p.From(1, "q", 10)
+	for round, remove := range []func(){
+		func() { p.Settle(1, 1, wire.OutcomeAccepted) },
+		func() { p.Ask("DELETE", "/queues/q", wire.Value{}) },
+	} {
+		p.Write(p.Transfers(0, true, peer.Message(wire.Properties{}, "m")))
+		p.Expect("transfer 1")
+		p.Settle(uint32(2*round), uint32(2*round), annotated)
+		p.Expect("transfer 1")
+		brokertest.Equal(t, holds(), true)
+		remove()
+		brokertest.Eventually(t, "the return of their memory", func() bool { return !holds() })
+	}
+}
+
 func TestDeliveryIDsWrapAround(t *testing.T) {
 	s := session{lastTag: 1<<32 + 2}
 	for id, want := range map[uint32]uint64{math.MaxUint32 - 1: 1<<32 - 1, math.MaxUint32: 1 << 32, 0: 1<<32 + 1, 5: 1<<32 + 6} {
