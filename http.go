@@ -72,7 +72,7 @@ func (s *Server) serveRequests(listeners []net.Listener, handler http.Handler) {
 	}
 	s.accept(listeners, server.Serve)
 	s.onClose(func() error {
-		grace, release := context.WithTimeout(requests, shutdownGrace)
+		grace, release := context.WithTimeout(requests, s.shutdownGrace())
 		defer release()
 		_ = server.Shutdown(grace) // what has not finished by then is cut off
 		cancel()

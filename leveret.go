@@ -32,8 +32,6 @@ import (
 // Version is Leveret's release.
 const Version = "0.1.0"
 
-// shutdownGrace is how long clients have to answer the broker's goodbye, or to finish a request.
-const shutdownGrace = time.Second
 
 // Server is a running broker.
 type Server struct {
@@ -136,4 +134,12 @@ func (s *Server) Close() (err error) {
 	}
 	s.closers = nil
 	return err
+}
+
+// shutdownGrace is how long clients have to answer the broker's goodbye, or to finish a request.
+func (s *Server) shutdownGrace() time.Duration {
+	if s.replica != nil {
+		return 75 * time.Millisecond // all the others wait for the next leader meanwhile
+	}
+	return time.Second
 }

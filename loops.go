@@ -28,7 +28,7 @@ func (s *Server) serveFrontEnds() (err error) {
 	s.onClose(func() error {
 		select {
 		case <-s.broker.Shutdown():
-		case <-time.After(shutdownGrace):
+		case <-time.After(s.shutdownGrace()):
 		}
 		return s.loops.Close()
 	})

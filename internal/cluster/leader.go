@@ -17,7 +17,7 @@ const (
 	// frozenTicks is how long a leader waits for its own disk before it lets another node lead.
 	frozenTicks = 100
 	// farewellTicks is how long a handover waits for the broker to stop in order.
-	farewellTicks = 4
+	farewellTicks = 5
 )
 
 var errFrozen = errors.New("the disk does not answer")
