@@ -55,8 +55,7 @@ func (s *Server) attention(r *request) error {
 func (s *Server) concerns(queues iter.Seq[*broker.Queue], now time.Time) []concern {
 	suspects, growth := ranking[*broker.Queue]{wanted: maxExamined}, s.queueRates(placeReady)
 	for q := range queues {
-		// A stream keeps what has been read, so its length is no backlog.
-		if b := q.Backlog(); b.Live > b.Waiting && q.Type() != "stream" {
+		if b := q.Backlog(); b.Live > b.Waiting && hasBacklog(q) {
 			atWorst := harm(b.Ready, b.Unacked(), growth(q))
 			suspects.add(row[*broker.Queue]{sortKey{number: -atWorst}, q.VHost().Name(), q.Name(), q})
 		}

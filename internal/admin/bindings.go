@@ -68,7 +68,7 @@ var bindingListing = listing[binding]{
 		}
 		return cmp.Or(strings.Compare(a.RoutingKey, b.RoutingKey), bytes.Compare(a.Arguments, b.Arguments), strings.Compare(a.destinationType(), b.destinationType()))
 	},
-	search: func(b binding, f *nameFilter) bool { return f.keeps(b.Destination) || f.keeps(b.RoutingKey) },
+	named:  func(b binding, f *nameFilter) bool { return f.keeps(b.Destination) || f.keeps(b.RoutingKey) },
 	texts:  func(b binding) []string { return []string{b.Source, b.argumentsText()} },
 	sortBy: func(field string) func(binding) sortKey { return bindingKeys[field] },
 }

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"cmp"
+	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +58,7 @@ func (s *Server) describeConsumers(consumers []broker.ConsumerInfo) []any {
 }
 
 func (s *Server) listConsumers(r *request) error {
+	consumersOf := func(q *broker.Queue) iter.Seq[broker.ConsumerInfo] { return slices.Values(q.Consumers()) }
 	return listing[broker.ConsumerInfo]{
 		identify: func(c broker.ConsumerInfo) (string, string) { return c.Client.Identity().VHost, c.Queue },
 		describe: s.describeConsumer,
@@ -65,16 +68,8 @@ func (s *Server) listConsumers(r *request) error {
 			}
 			return strings.Compare(a.Client.Name(), b.Client.Name())
 		},
-		search: func(c broker.ConsumerInfo, f *nameFilter) bool {
+		named: func(c broker.ConsumerInfo, f *nameFilter) bool {
 			return f.keeps(c.Queue) || f.keeps(c.Tag) || f.keeps(channelName(c))
 		},
-	}.send(r, func(yield func(broker.ConsumerInfo) bool) {
-		for q := range gather(s, r, (*broker.VHost).AllQueues) {
-			for _, c := range q.Consumers() {
-				if !yield(c) {
-					return
-				}
-			}
-		}
-	})
+	}.send(r, flatten(gather(s, r, (*broker.VHost).AllQueues), consumersOf))
 }

@@ -71,8 +71,7 @@ func (s *Server) applyUpload(r *request, ending error) (report *definitions.Repo
 		report, err = parsed.Apply(c, r.names["vhost"], r.who.Owner())
 		return false, err
 	})
-	err = s.broker.Administer(func(c *broker.Change) error {
-		c.By = r.actor()
+	err = s.change(r, func(c *broker.Change) error {
 		if _, err := apply(c); err != nil {
 			return err
 		}

@@ -3,6 +3,8 @@ package admin
 import (
 	"net"
 	"net/http"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -42,4 +44,29 @@ func (s *Server) entrance(r *request) Entrance {
 		return address.Entrance
 	}
 	return s.self()
+}
+
+func (e Entrance) describeListeners() []object {
+	listeners := []object{}
+	for _, l := range e.Listeners {
+		host, port := hostAndPort(l.Address)
+		listeners = append(listeners, object{
+			"node": e.Node, "protocol": l.Protocol, "ip_address": host, "port": port,
+			"tls": l.TLS,
+		})
+	}
+	return listeners
+}
+
+// describeContexts lists the HTTP listeners once more, as RabbitMQ does.
+func (e Entrance) describeContexts() []object {
+	contexts := []object{}
+	for _, l := range e.Listeners {
+		if host, port := hostAndPort(l.Address); strings.HasPrefix(l.Protocol, "http") && !strings.Contains(l.Protocol, "/web-") {
+			contexts = append(contexts, object{
+				"node": e.Node, "description": "Leveret " + l.Protocol, "protocol": l.Protocol, "path": "/", "ip": host, "port": strconv.Itoa(port),
+			})
+		}
+	}
+	return contexts
 }

@@ -50,7 +50,7 @@ func (s *Server) listEvents(r *request) error {
 		identify: func(*audit.Event) (string, string) { return "", "" },
 		tiebreak: func(a, b *audit.Event) int { return cmp.Compare(b.ID, a.ID) },
 		describe: describeEvent,
-		search:   func(e *audit.Event, f *nameFilter) bool { return f.keeps(e.Name) },
+		named:    func(e *audit.Event, f *nameFilter) bool { return f.keeps(e.Name) },
 		texts: func(e *audit.Event) []string {
 			return []string{e.Kind.Key, e.VHost, e.By.User, e.By.Via(), e.By.Address(), strings.ToValidUTF8(string(e.Details), " ")}
 		},

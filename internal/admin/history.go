@@ -56,7 +56,8 @@ func (s series) with(r reading, now ticks, memory time.Duration) series {
 		s = append(s, point{now.latest, r})
 	}
 	for len(s) > 1 && s[1].atMillis < now.latest-memory.Milliseconds() {
-		if s = s[1:]; len(s) == 1 {
+		s = s[1:]
+		if len(s) == 1 {
 			s = slices.Clone(s) // lets go of the array
 		}
 	}
@@ -146,7 +147,8 @@ func (past *vhostHistory) scan(v *broker.VHost, clients []*broker.Client, at tic
 		old := past.subjects[subject]
 		s := old.with(r, at, subjectMemory)
 		if len(s) > ratePoints && len(old) <= ratePoints {
-			if room--; room < 0 {
+			room--
+			if room < 0 {
 				s = slices.Clone(s[len(s)-ratePoints:])
 			}
 		}

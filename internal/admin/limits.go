@@ -29,11 +29,6 @@ func (s *Server) listVHostLimits(r *request) error {
 	return list(r, all, func(l limits) (string, string) { return "", l.VHost })
 }
 
-// replyLimit answers with the route's limit, out of a vhost's or a user's.
-func (r *request) replyLimit(limits map[string]int64) error {
-	return firstVersioned(r, r.limitAmong(limits))
-}
-
 // limitAmong describes the route's limit, if it is set.
 func (r *request) limitAmong(limits map[string]int64) []object {
 	if value, set := limits[r.names["name"]]; set {
@@ -43,7 +38,7 @@ func (r *request) limitAmong(limits map[string]int64) []object {
 }
 
 func (s *Server) getVHostLimit(r *request) error {
-	return r.replyLimit(r.vhost.Limits())
+	return firstVersioned(r, r.limitAmong(r.vhost.Limits()))
 }
 
 func (s *Server) getUserLimit(r *request) error {
@@ -51,7 +46,7 @@ func (s *Server) getUserLimit(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.replyLimit(users[0].Limits)
+	return firstVersioned(r, r.limitAmong(users[0].Limits))
 }
 
 // limitEdit returns the edit that a PUT or DELETE asks for, of a vhost's or a user's limits.

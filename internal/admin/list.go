@@ -27,8 +27,8 @@ type listing[T any] struct {
 
 	// tiebreak orders the items that identify does not tell apart.
 	tiebreak func(a, b T) int
-	// search looks elsewhere than at the name.
-	search func(T, *nameFilter) bool
+	// named stands in for a look at the name, for items that have none or several.
+	named func(T, *nameFilter) bool
 	// texts gives what else the search parameter looks at: the words that a table shows beside the name.
 	texts func(T) []string
 	// sortBy may return a way to get a field without describing the whole item.
@@ -69,7 +69,13 @@ func (l listing[T]) send(r *request, items iter.Seq[T]) error {
 
 // isNamed reports whether a filter, which may be nil, keeps an item for its name.
 func (l listing[T]) isNamed(f *nameFilter, item T, name string) bool {
-	return f == nil || l.search == nil && f.keeps(name) || l.search != nil && l.search(item, f)
+	switch {
+	case f == nil:
+		return true
+	case l.named != nil:
+		return l.named(item, f)
+	}
+	return f.keeps(name)
 }
 
 // shows is isNamed, and also looks at the item's other texts.

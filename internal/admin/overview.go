@@ -1,14 +1,9 @@
 package admin
 
 import (
-	"encoding/json"
-	"errors"
 	"maps"
-	"strconv"
-	"strings"
 
 	"github.com/leveretmq/leveret/internal/amqp091"
-	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -66,31 +61,6 @@ func (s *Server) overview(r *request) error {
 	return r.reply(overview)
 }
 
-func (e Entrance) describeListeners() []object {
-	listeners := []object{}
-	for _, l := range e.Listeners {
-		host, port := hostAndPort(l.Address)
-		listeners = append(listeners, object{
-			"node": e.Node, "protocol": l.Protocol, "ip_address": host, "port": port,
-			"tls": l.TLS,
-		})
-	}
-	return listeners
-}
-
-// describeContexts lists the HTTP listeners once more, as RabbitMQ does.
-func (e Entrance) describeContexts() []object {
-	contexts := []object{}
-	for _, l := range e.Listeners {
-		if host, port := hostAndPort(l.Address); strings.HasPrefix(l.Protocol, "http") && !strings.Contains(l.Protocol, "/web-") {
-			contexts = append(contexts, object{
-				"node": e.Node, "description": "Leveret " + l.Protocol, "protocol": l.Protocol, "path": "/", "ip": host, "port": strconv.Itoa(port),
-			})
-		}
-	}
-	return contexts
-}
-
 func (s *Server) clusterTags() object {
 	for _, p := range s.broker.GlobalParameters() {
 		if p.Name != "cluster_tags" {
@@ -106,27 +76,4 @@ func (s *Server) clusterTags() object {
 // listExtensions answers that nothing is added to the console.
 func (*Server) listExtensions(r *request) error { return r.reply([]object{}) }
 
-func (*Server) hashPassword(r *request) error {
-	return r.reply(object{"ok": auth.PublicPassword(r.names["password"]).Hash})
-}
-
 func (*Server) version(r *request) error { return r.reply(amqp091.RabbitMQVersion) }
-
-func (s *Server) getClusterName(r *request) error {
-	return r.reply(object{"name": s.broker.ClusterName()})
-}
-
-func (s *Server) putClusterName(r *request) error {
-	var body struct{ Name string }
-	if err := r.decode(&body); err != nil {
-		return err
-	}
-	if body.Name == "" {
-		return errors.New("name is missing")
-	}
-	value, _ := json.Marshal(body.Name) // a string always encodes
-	return s.administer(r, func(c *broker.Change) (bool, error) {
-		_, err := c.PutParameter(nil, broker.Parameter{Name: broker.ClusterNameParameter, Value: value})
-		return false, err
-	})
-}

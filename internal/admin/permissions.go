@@ -107,7 +107,8 @@ func (s *Server) deleteTopicPermissions(r *request) error {
 		old := user.TopicPermissions[r.vhost.Name()]
 		kept := maps.Clone(old)
 		maps.DeleteFunc(kept, func(exchange string, _ auth.TopicPermissions) bool { return r.wants("name", exchange) })
-		if user.TopicPermissions[r.vhost.Name()] = kept; len(kept) == 0 {
+		user.TopicPermissions[r.vhost.Name()] = kept
+		if len(kept) == 0 {
 			delete(user.TopicPermissions, r.vhost.Name())
 		}
 		_, err := found(len(kept) < len(old))

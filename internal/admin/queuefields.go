@@ -16,6 +16,9 @@ func lengthsOf(b broker.Backlog) reading {
 	return reading{placeMessages: float64(b.Live), placeReady: float64(b.Ready), placeUnacked: float64(b.Unacked())}
 }
 
+// hasBacklog is false for a stream, which keeps what has been read.
+func hasBacklog(q *broker.Queue) bool { return q.Type() != policy.Stream.String() }
+
 func readQueue(q *broker.Queue) reading {
 	backlog, counters := q.Activity()
 	return trafficOf(counters, lengthsOf(backlog))
@@ -167,9 +170,9 @@ func (v *queueView) sortBy(path string) func(*broker.Queue) sortKey {
 	return func(*broker.Queue) sortKey { return sortKey{} }
 }
 
-// head returns the next message's times, which are zero if none is ready. A stream has no next message.
+// head returns the next message's times, which are zero if none is ready.
 func (v *queueView) head(q *broker.Queue) broker.Head {
-	if v.info(q).Ready == 0 || q.Type() == policy.Stream.String() {
+	if v.info(q).Ready == 0 || !hasBacklog(q) {
 		return broker.Head{}
 	}
 	head, _ := q.Head()
@@ -212,8 +215,7 @@ func (v *queueView) drainTime(q *broker.Queue) any {
 	if length == 0 {
 		return 0
 	}
-	// A stream keeps what has been read, so its length is no backlog.
-	if rate := v.lengthRate(q); rate < 0 && q.Type() != policy.Stream.String() {
+	if rate := v.lengthRate(q); rate < 0 && hasBacklog(q) {
 		return math.Ceil(float64(length) / -rate)
 	}
 	return nil

@@ -50,7 +50,8 @@ func (s *Server) putQueue(r *request) error {
 	if err := r.decode(&queue); err != nil {
 		return err
 	}
-	if queue.Name = r.names["name"]; queue.Name == "" {
+	queue.Name = r.names["name"]
+	if queue.Name == "" {
 		return errNotFound
 	}
 	return s.declare(r, r.vhost.Queue(queue.Name) != nil, func(v *vhostClient) (bool, error) {

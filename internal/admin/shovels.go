@@ -38,7 +38,7 @@ func (s *Server) getShovel(r *request) error {
 		Component string          `json:"component"`
 		Value     json.RawMessage `json:"value"`
 	}
-	return first(r, []withParameter{{statuses[0], p.Component, r.shownValue(p)}})
+	return r.reply(withParameter{statuses[0], p.Component, r.shownValue(p)})
 }
 
 func (s *Server) deleteShovel(r *request) error { return s.deleteFrom(r, shovel.Component) }

@@ -61,8 +61,7 @@ func (s *Server) putUser(r *request) error {
 // generatePassword is the only time that the password is shown.
 func (s *Server) generatePassword(r *request) error {
 	text, hashed := auth.GeneratePassword()
-	err := s.broker.Administer(func(c *broker.Change) error {
-		c.By = r.actor()
+	err := s.change(r, func(c *broker.Change) error {
 		return editUser(c, r, func(user *auth.User) error {
 			user.Password = hashed
 			return nil
@@ -137,4 +136,8 @@ func editUser(c *broker.Change, r *request, edit func(*auth.User) error) error {
 		return errNotFound
 	}
 	return definitions.EditUser(c, r.names["user"], edit)
+}
+
+func (*Server) hashPassword(r *request) error {
+	return r.reply(object{"ok": auth.PublicPassword(r.names["password"]).Hash})
 }

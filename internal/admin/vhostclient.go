@@ -55,25 +55,3 @@ func (s *Server) inspectQueue(r *request) (*broker.Inspector, *broker.Queue, err
 	inspector, err := s.inspector(r)
 	return inspector, q, err
 }
-
-// administer makes a change that needs no permissions beyond the route's rule, and answers.
-func (s *Server) administer(r *request, edit func(*broker.Change) (created bool, err error)) error {
-	var created bool
-	err := s.broker.Administer(func(c *broker.Change) (err error) {
-		if r.vhost != nil && c.VHost(r.vhost.Name()) != r.vhost { // deleted since the request was admitted
-			return errNotFound
-		}
-		c.By = r.actor()
-		created, err = edit(c)
-		return err
-	})
-	return r.changed(created, err)
-}
-
-// found is the outcome of a deletion.
-func found(existed bool) (created bool, err error) {
-	if !existed {
-		return false, errNotFound
-	}
-	return false, nil
-}

@@ -2,58 +2,10 @@ package admin
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/leveretmq/leveret/internal/jsontable"
 )
-
-type sortKey struct {
-	number float64
-	text   string
-}
-
-// keyAt returns the key of what a path such as "arguments.x-expires" leads to in a value.
-func keyAt(value any, path string) sortKey {
-	for path != "" && value != nil {
-		var name string
-		name, path, _ = strings.Cut(path, ".")
-		if table, ok := value.(jsontable.Table); ok {
-			value = table.Field(name)
-		} else {
-			value = fieldsOf(value)[name]
-		}
-	}
-	return keyOf(value)
-}
-
-func keyOf(value any) (key sortKey) {
-	if number, ok := value.(json.Number); ok {
-		key.number, _ = number.Float64() // too large a one sorts as infinity
-		return key
-	}
-	switch v := reflect.ValueOf(value); {
-	case !v.IsValid():
-	case v.CanInt():
-		key.number = float64(v.Int())
-	case v.CanUint():
-		key.number = float64(v.Uint())
-	case v.CanFloat():
-		key.number = v.Float()
-	case v.Kind() == reflect.String:
-		key.text = v.String()
-	case v.Kind() == reflect.Bool:
-		key.text = strconv.FormatBool(v.Bool())
-	default:
-		key.text = fmt.Sprint(value)
-	}
-	return key
-}
 
 type row[T any] struct {
 	key         sortKey
@@ -103,7 +55,8 @@ func (k *ranking[T]) add(r row[T]) {
 	if n := len(k.rows); n == cap(k.rows) {
 		k.rows = slices.Grow(k.rows, min(7*n, room-n)) // append would copy a long slice many times
 	}
-	if k.rows = append(k.rows, r); len(k.rows) == room {
+	k.rows = append(k.rows, r)
+	if len(k.rows) == room {
 		k.partition(k.rows, k.wanted)
 		k.cutoff, k.trimmed = k.rows[k.wanted], true
 		k.rows = k.rows[:k.wanted]

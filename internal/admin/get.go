@@ -56,7 +56,8 @@ func (s *Server) get(r *request) error {
 	g.list = messageList{request: r, format: body.payloadFormat, columns: r.columns, opening: "["}
 	err = g.run(r.Context(), verdict)
 	event := r.event(audit.MessagesRead, q.Name())
-	if event.Messages = g.count; g.removed {
+	event.Messages = g.count
+	if g.removed {
 		event.Kind = audit.MessagesTaken
 	}
 	if err == nil || g.count > 0 {
