@@ -48,7 +48,8 @@ func entriesOf(fields object) entries {
 		case bool:
 			kind = "bool"
 		case json.Number:
-			if kind = "long"; strings.ContainsAny(string(v), ".eE") {
+			kind = "long"
+			if strings.ContainsAny(string(v), ".eE") {
 				kind = "double"
 			}
 		case []any:

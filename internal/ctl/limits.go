@@ -65,12 +65,32 @@ func (s *session) clearLimits(path string, keep map[string]int64) error {
 	return err
 }
 
-func (s *session) printLimits(path, jsonKey string) error {
+// limitListing asks for the limits of one vhost or user, or of all.
+type limitListing struct {
+	kind, name string
+	jsonKey    string // under which rabbitmqctl gives one owner's limits
+	all, usage bool
+}
+
+func (s *session) listLimits(l limitListing) error {
+	path := management.Path(l.kind + "-limits")
+	if !l.all {
+		path += management.Path(l.name)
+	}
+	switch {
+	case l.usage:
+		s.inform("Listing %s limits and their use ...", l.kind)
+		return s.list(table{defaults: l.kind + " limits=value usage", embedsJSON: true}, path, nil)
+	case l.all:
+		s.inform("Listing limits for all %ss ...", l.kind)
+		return s.list(table{defaults: l.kind + " limits=value", embedsJSON: true}, path, nil)
+	}
+	s.inform(`Listing limits for %s "%s" ...`, l.kind, l.name)
 	limits, err := s.limitsAt(path)
 	if err != nil {
 		return err
 	}
-	return s.printResult(toJSON(limits), object{jsonKey: toJSON(limits)})
+	return s.printResult(toJSON(limits), object{l.jsonKey: toJSON(limits)})
 }
 
 type setVHostLimits struct {
@@ -104,26 +124,8 @@ type listVHostLimits struct {
 	Usage  bool `help:"Show how much of each limit is in use."`
 }
 
-// listUsage prints the limits of the vhost or user named, or of all, beside what is in use.
-func (s *session) listUsage(kind, name string, all bool) error {
-	s.inform("Listing %s limits and their use ...", kind)
-	path := management.Path(kind + "-limits")
-	if !all {
-		path += management.Path(name)
-	}
-	return s.list(table{defaults: kind + " limits=value usage", embedsJSON: true}, path, nil)
-}
-
 func (c *listVHostLimits) Run(s *session) error {
-	if c.Usage {
-		return noSuchVHost(s.listUsage("vhost", c.VHost, c.Global), c.VHost)
-	}
-	if c.Global {
-		s.inform("Listing limits for all vhosts ...")
-		return s.list(table{defaults: "vhost limits=value", embedsJSON: true}, "/vhost-limits", nil)
-	}
-	s.inform(`Listing limits for vhost "%s" ...`, c.VHost)
-	return noSuchVHost(s.printLimits(management.Path("vhost-limits", c.VHost), "value"), c.VHost)
+	return noSuchVHost(s.listLimits(limitListing{"vhost", c.VHost, "value", c.Global, c.Usage}), c.VHost)
 }
 
 type setUserLimits struct {
@@ -161,13 +163,5 @@ type listUserLimits struct {
 }
 
 func (c *listUserLimits) Run(s *session) error {
-	if c.Usage {
-		return noSuchUser(s.listUsage("user", c.User, c.Global), c.User)
-	}
-	if c.Global {
-		s.inform("Listing limits for all users ...")
-		return s.list(table{defaults: "user limits=value", embedsJSON: true}, "/user-limits", nil)
-	}
-	s.inform(`Listing limits for user "%s" ...`, c.User)
-	return noSuchUser(s.printLimits(management.Path("user-limits", c.User), "message"), c.User)
+	return noSuchUser(s.listLimits(limitListing{"user", c.User, "message", c.Global, c.Usage}), c.User)
 }

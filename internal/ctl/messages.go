@@ -82,7 +82,8 @@ func (c *browseQueue) fetch(s *session) ([]object, error) {
 		if err := s.api.Get(s.ctx, c.path()+"/messages?"+query.Encode(), &page); err != nil {
 			return nil, err
 		}
-		if messages = append(messages, page.Items...); page.Cursor == "" {
+		messages = append(messages, page.Items...)
+		if page.Cursor == "" {
 			break
 		}
 		query.Set("cursor", page.Cursor)

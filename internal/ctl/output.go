@@ -67,3 +67,12 @@ func (s *session) printMessage(format string, args ...any) error {
 	text := fmt.Sprintf(format, args...)
 	return s.printResult(text, object{"message": text})
 }
+
+// printValue is printResult for one value. Its JSON names no node, so it asks no broker.
+func (s *session) printValue(field, value string) {
+	if s.wantsJSON() {
+		s.printJSON(object{"result": "ok", field: value})
+	} else {
+		s.printLine(value)
+	}
+}

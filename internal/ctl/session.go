@@ -94,3 +94,11 @@ func (s *session) timeout() time.Duration {
 	}
 	return time.Duration(*s.Timeout * float64(time.Second))
 }
+
+// ensureDeleted deletes something whose absence is no error.
+func (s *session) ensureDeleted(path string) error {
+	if err := s.api.Delete(s.ctx, path); !management.IsNotFound(err) {
+		return err
+	}
+	return nil
+}

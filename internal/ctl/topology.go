@@ -12,7 +12,7 @@ type topologyCommands struct {
 	ListExchanges listExchanges `cmd:"" name:"list_exchanges" help:"List exchanges."`
 	ListBindings  listBindings  `cmd:"" name:"list_bindings" help:"List bindings."`
 	UpdateQueue   updateQueue   `cmd:"" name:"update_queue" help:"Change a queue's arguments, keeping its messages and consumers."`
-	PurgeQueue    purgeQueue    `cmd:"" name:"purge_queue" help:"Remove a queue's ready messages."`
+	PurgeQueue    purgeQueue    `cmd:"" name:"purge_queue" help:"Remove a queue's messages, except those that consumers hold."`
 	DeleteQueue   deleteQueue   `cmd:"" name:"delete_queue" help:"Delete a queue."`
 }
 
