@@ -36,7 +36,7 @@ type automaton[T comparable] struct {
 	spareBytes  int
 }
 
-// state is a frozen frontier. Only other changes once it is published.
+// state is a frozen frontier. Once it is published, nothing in it changes but the field other.
 type state[T comparable] struct {
 	other     atomic.Pointer[state[T]] // where a word leads if no node has an edge for it
 	hash      uint64

@@ -86,7 +86,8 @@ func (h *Headers[T]) Unbind(target T) {
 	for _, end := range b.ends {
 		for n := end; n.parent != nil; n = n.parent {
 			name := labelName(n.word.text)
-			if x.nameUses[name]--; x.nameUses[name] == 0 {
+			x.nameUses[name]--
+			if x.nameUses[name] == 0 {
 				delete(x.nameUses, name)
 			}
 		}
@@ -156,7 +157,8 @@ func (s *headerSearch[T]) visit(x *conditionIndex[T], n *node[*headerBinding[T]]
 func conditionPath(conditions []Condition) []string {
 	path, label := make([]string, len(conditions)), make([]byte, 0, 64)
 	for i, c := range conditions {
-		if label = appendPresenceLabel(label[:0], []byte(c.Name)); !c.AnyValue {
+		label = appendPresenceLabel(label[:0], []byte(c.Name))
+		if !c.AnyValue {
 			label = appendValueLabel(label, []byte(c.Value))
 		}
 		path[i] = string(label)

@@ -49,7 +49,8 @@ func (t *Topic[T]) Bind(key string, target T) {
 		t.patterns.frontiers.New = func() any { return new(frontier[T]) }
 	}
 	p := t.patterns
-	if n := p.trie.insert(canonicalPattern(make([]string, 0, usualWords), key), target); n.targets.count() <= 2 {
+	n := p.trie.insert(canonicalPattern(make([]string, 0, usualWords), key), target)
+	if n.targets.count() <= 2 { // states know which nodes have targets, and copy a sole one
 		p.automaton.Store(nil)
 	}
 }
