@@ -13,7 +13,7 @@ import (
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
-var must = brokertest.Must
+var must, contains = brokertest.Must, brokertest.Contains
 
 type server struct {
 	*brokertest.Broker
@@ -71,11 +71,4 @@ func text(s string) wire.Value { return wire.String([]byte(s)) }
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	brokertest.Equal(t, got, want)
-}
-
-func contains(t *testing.T, text, phrase string) {
-	t.Helper()
-	if !strings.Contains(text, phrase) {
-		t.Errorf("no %q in %.2000q", phrase, text)
-	}
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -18,16 +17,7 @@ import (
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
-var must = brokertest.Must
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(brokertest.Patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var must, eventually = brokertest.Must, brokertest.Eventually
 
 func program(t testing.TB, name string, args ...string) *exec.Cmd {
 	return brokertest.Command(t.Context(), brokertest.Build(t, "cmd/"+name), args...)

@@ -30,14 +30,7 @@ var order = slices.Concat(
 
 func body(message amqp10.Sections) string { return string(amqp10.Section(message.Body).Data) }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s is not in %s", part, text)
-		}
-	}
-}
+var contains = brokertest.Contains
 
 func TestBareMessageOutlivesDeathACrashAndReplay(t *testing.T) {
 	b, s := leveretStage(t)

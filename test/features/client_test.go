@@ -53,9 +53,7 @@ func (c *client) crash() {
 
 func (c *client) must(err error) {
 	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	brokertest.Must(c.t, err)
 }
 
 // refused checks that an operation closed the channel with a reason, and opens another.
@@ -77,11 +75,7 @@ func equal[T any](t *testing.T, got, want T) {
 
 func (c *client) await(what string, done func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(brokertest.Patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			c.t.Fatal("gave up waiting until", what)
-		}
-	}
+	brokertest.Eventually(c.t, what, done)
 }
 
 func (c *client) tryDeclare(queue string, arguments amqp.Table) error {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/leveretmq/leveret/disk"
 	"github.com/leveretmq/leveret/test/brokertest"
@@ -14,16 +13,7 @@ import (
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
-var must = brokertest.Must
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(brokertest.Patience); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
-}
+var must, await = brokertest.Must, brokertest.Eventually
 
 func onEachFileSystem(t *testing.T, test func(t *testing.T, fileSystem string)) {
 	t.Parallel()

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/leveretmq/leveret/proto"
 	"github.com/leveretmq/leveret/test/brokertest"
@@ -92,14 +91,5 @@ func (c *client) expectHangUp() {
 	c.t.Helper()
 	if m, err := c.Receive(); !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
 		c.t.Fatalf("got %v and %v, want the socket closed", m, err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(brokertest.Patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("it never happened that %s", what)
-		}
 	}
 }

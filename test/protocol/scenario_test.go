@@ -58,4 +58,4 @@ func play(b *brokertest.Broker, script wire.Script) (err error) {
 	return err
 }
 
-var must = brokertest.Must
+var must, eventually = brokertest.Must, brokertest.Eventually

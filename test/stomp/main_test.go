@@ -11,7 +11,7 @@ import (
 
 func TestMain(m *testing.M) { brokertest.Main(m) }
 
-var must = brokertest.Must
+var must, contains = brokertest.Must, brokertest.Contains
 
 type server struct {
 	*brokertest.Broker
@@ -72,11 +72,4 @@ func fill(c *brokertest.STOMP, destination string, bodies ...string) {
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	brokertest.Equal(t, got, want)
-}
-
-func contains(t *testing.T, text, phrase string) {
-	t.Helper()
-	if !strings.Contains(text, phrase) {
-		t.Errorf("no %q in %.2000q", phrase, text)
-	}
 }
