@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -43,13 +44,21 @@ func (c *check) Run() error {
 	}
 	defer lock.Close()
 
+	node, err := readNode(dir)
+	if err != nil {
+		return err
+	}
+	if node.Installing != "" {
+		return fmt.Errorf("node %s stopped while it took in a new copy; start it to finish that", node.Name)
+	}
+
 	bar := foreground.NewBar(os.Stderr, true)
 	report, err := broker.Inspect(dir, warnings(), bar.Stage("Checking"))
 	bar.Clear()
 	if err != nil {
 		return err
 	}
-	if err := printReport(report); err != nil {
+	if err := printReport(report, node); err != nil {
 		return err
 	}
 	if report.Damage > 0 {
@@ -59,12 +68,23 @@ func (c *check) Run() error {
 	return err
 }
 
+// nodeState is part of the file "cluster", which docs/storage.md describes. A single broker has none.
+type nodeState struct{ Name, Cluster, Installing string }
+
+func readNode(dir disk.Dir) (node nodeState, err error) {
+	data, err := disk.Twin{Dir: dir, Name: "cluster"}.Read()
+	if data != nil && err == nil {
+		err = json.Unmarshal(data, &node)
+	}
+	return node, err
+}
+
 // warnings is the logger of a command that works on a stopped broker's files.
 func warnings() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func printReport(r *broker.Report) error {
+func printReport(r *broker.Report, node nodeState) error {
 	var messages, bytes int64
 	for _, q := range r.Queues {
 		messages, bytes = messages+int64(q.Messages), bytes+q.Bytes
@@ -74,7 +94,12 @@ func printReport(r *broker.Report) error {
 		ending = "cleanly"
 	}
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(out, "Stopped\t%s\nLog\t%s\n", ending, humanize.IBytes(uint64(r.LogBytes)))
+	if node.Cluster != "" { // its log is the whole cluster's, and does not say how one node stopped
+		fmt.Fprintf(out, "Node\t%s of cluster %s; other nodes may have more\n", node.Name, node.Cluster)
+	} else {
+		fmt.Fprintf(out, "Stopped\t%s\n", ending)
+	}
+	fmt.Fprintf(out, "Log\t%s\n", humanize.IBytes(uint64(r.LogBytes)))
 	fmt.Fprintf(out, "Vhosts\t%d\nUsers\t%d\nExchanges\t%d\nBindings\t%d\nQueues\t%d\n", r.VHosts, r.Users, r.Exchanges, r.Bindings, len(r.Queues))
 	fmt.Fprintf(out, "Messages\t%s (%s)\n", humanize.Comma(messages), humanize.IBytes(uint64(bytes)))
 

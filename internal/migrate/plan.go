@@ -70,7 +70,7 @@ func Survey(ctx context.Context, options Options) (*Plan, error) {
 	if err := p.destination.survey(ctx); err != nil {
 		return nil, err
 	}
-	if from, to := p.source.overview, p.destination.overview; from.Node == to.Node && slices.Equal(from.Listeners, to.Listeners) {
+	if from, to := p.source.overview, p.destination.overview; from.SameBroker(to) {
 		return nil, errSameBroker
 	}
 	if err := p.destination.checkIsCurrent(ctx); err != nil {

@@ -118,6 +118,10 @@ func TestMetricsAndSessionsFollowTheLead(t *testing.T) {
 	brokertest.Eventually(t, "the node is missed", func() bool {
 		return strings.Contains(scrape(leader), `leveret_cluster_member_in_sync{member="`+old.Name+`"} 0`)
 	})
+
+	report, err := brokertest.Command(t.Context(), brokertest.Build(t, "cmd/leveret"), "check", old.Dir).CombinedOutput()
+	brokertest.Must(t, err)
+	ctltest.Contains(t, string(report), old.Name+" of cluster ", "No damage was found")
 }
 
 // unchangingJar goes on sending a cookie that the broker has withdrawn.

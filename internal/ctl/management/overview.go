@@ -1,6 +1,9 @@
 package management
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Overview is what a broker says of itself.
 type Overview struct {
@@ -27,4 +30,12 @@ type Listener struct {
 func (c *Client) Overview(ctx context.Context) (overview Overview, err error) {
 	err = c.Get(ctx, "/overview", &overview)
 	return overview, err
+}
+
+// SameBroker reports whether two answers come from one node, or from two nodes with one leader.
+func (o Overview) SameBroker(other Overview) bool {
+	if o.Node == other.Node {
+		return slices.Equal(o.Listeners, other.Listeners)
+	}
+	return o.Leader != "" && o.Leader == other.Leader && o.ClusterName == other.ClusterName
 }
