@@ -38,7 +38,7 @@ func (c *Client) heldBackBy(queues []*Queue, m *message.Message) bool {
 	for _, q := range queues {
 		s := q.settings.Load()
 		needsMemory := m.HasTTL || q.traits.delays || s.dedup != nil && s.dedup.grows.Load() || s.DeadLetter != nil && s.Overflow == policy.DropHead
-		if needsMemory && q.overBudget() && !c.spendFarewell(len(m.Body)+len(m.Properties)) {
+		if needsMemory && q.overBudget() && !c.passesHold(len(m.Body)+len(m.Properties)) {
 			c.heldBy = q
 			c.blocked.Store(true)
 			return true
@@ -50,9 +50,11 @@ func (c *Client) heldBackBy(queues []*Queue, m *message.Message) bool {
 // maxFarewellBytes is what all leaving clients together may store during one disk alarm.
 const maxFarewellBytes = 16 << 20
 
-// spendFarewell reports whether a leaving client may publish a message in spite of an alarm. Once its vhost or
-// the disk's reserve is overdrawn it must wait like any other, or connecting for each message would escape the alarm.
-func (c *Client) spendFarewell(size int) bool {
+// maxFarewellEntries is how many messages they may add to queues that are held back, while the queues' memory stays full.
+const maxFarewellEntries = 16 << 10
+
+// passesAlarm reports whether a leaving client may publish a message in spite of the disk's alarm or its vhost's quota.
+func (c *Client) passesAlarm(size int) bool {
 	const recordBytes = 64
 	if c.farewell <= 0 {
 		return false
@@ -62,7 +64,18 @@ func (c *Client) spendFarewell(size int) bool {
 		cost := int64(size + recordBytes)
 		overdrawn = c.broker.farewellBytes.Add(cost)-cost >= maxFarewellBytes
 	}
-	if overdrawn && !c.answeredAhead {
+	return c.spendFarewell(size, overdrawn)
+}
+
+// passesHold is passesAlarm for one queue that is short of memory.
+func (c *Client) passesHold(size int) bool {
+	return c.farewell > 0 && c.spendFarewell(size, c.broker.farewellEntries.Add(1) > maxFarewellEntries)
+}
+
+// spendFarewell has a leaving client wait like any other once what they all share is overdrawn.
+// Otherwise connecting for each message would escape the alarm.
+func (c *Client) spendFarewell(size int, overdrawn bool) bool {
+	if overdrawn && !c.removedAhead {
 		return false
 	}
 	c.farewell -= max(size, 1)
@@ -78,5 +91,5 @@ func (c *Client) HeldBack() string {
 }
 
 // AnswerAhead says that the client's answers to deliveries go ahead of its blocked publishes. Those may be the
-// results of what it has acknowledged, so they are stored when it leaves, even if its vhost is overdrawn.
-func (c *Client) AnswerAhead() { c.answeredAhead = true }
+// results of what it has acknowledged, so once an answer has removed a message, they are stored when it leaves, whatever is overdrawn.
+func (c *Client) AnswerAhead() { c.answersAhead = true }

@@ -139,6 +139,9 @@ func (b *batch) applyAnswers() {
 		slices.SortStableFunc(a.list, func(x, y answer) int { return cmp.Compare(x.consumer.queue.stored.ID(), y.consumer.queue.stored.ID()) })
 	}
 	b.spend(len(a.list) * costOfAnswer)
+	if c := b.client; c != nil && c.answersAhead && !c.removedAhead {
+		c.removedAhead = slices.ContainsFunc(a.list, func(one answer) bool { return one.verdict == Ack || one.verdict == Reject })
+	}
 	for a.applied < len(a.list) {
 		a.list[a.applied].consumer.queue.applyAnswers(b)
 	}

@@ -68,7 +68,8 @@ type Broker struct {
 
 	definedAt atomic.Uint64 // a Position at which every live definition is safe
 
-	farewellBytes atomic.Int64 // what leaving clients have asked to store during this disk alarm
+	farewellBytes   atomic.Int64 // what leaving clients have asked to store during this disk alarm
+	farewellEntries atomic.Int64 // and to add to queues that are short of memory
 
 	clientsMu sync.Mutex
 	clients   map[*Client]struct{}

@@ -114,7 +114,7 @@ type turnState struct {
 	farewell int                   // how many more bytes it may publish in spite of an alarm
 	leaving  bool
 
-	answeredAhead bool // see [Client.AnswerAhead]
+	answersAhead, removedAhead bool // see [Client.AnswerAhead]
 }
 
 // Connect admits a client to a vhost. Whenever waker is woken, the owner runs a turn.

@@ -144,5 +144,8 @@ func (w *memoryWatch) step(b *batch) {
 		b.broker.recordAlarm(audit.AlarmCleared, "memory")
 	}
 	w.set = set
+	if !b.broker.memory.queuesFull() {
+		b.broker.farewellEntries.Store(0)
+	}
 	b.broker.workers.schedule(&w.job, b.now+time.Second.Milliseconds())
 }

@@ -27,6 +27,8 @@ type fixture struct {
 	channel   *Channel
 	inspector *Inspector
 
+	memoryLimitBytes int64 // for open
+
 	tag       uint64 // of the last delivery
 	body      string
 	delivered int
@@ -48,7 +50,10 @@ func (*fixture) Full() bool               { return false }
 func (*fixture) Cancelled(uint16, string) {}
 func (*fixture) Wake()                    {}
 
-var smallSegments = store.Options{SegmentBytes: 256 << 10}
+var (
+	smallSegments = store.Options{SegmentBytes: 256 << 10}
+	largeIndex    = store.Options{SegmentBytes: 256 << 10, MaxEntries: 1 << 19}
+)
 
 func newFixture(t testing.TB) *fixture { return openFixture(t, disktest.New(1), smallSegments) }
 
@@ -61,7 +66,7 @@ func openFixture(t testing.TB, dir disk.Dir, options store.Options) *fixture {
 
 func (f *fixture) open(dir disk.Dir, options store.Options) {
 	options.Logger, options.MaxEntries = slog.New(slog.DiscardHandler), cmp.Or(options.MaxEntries, 1<<16)
-	b, err := Open(dir, Options{Store: options, Seed: func(c *Change) error {
+	b, err := Open(dir, Options{Store: options, MemoryLimitBytes: f.memoryLimitBytes, Seed: func(c *Change) error {
 		_, err := c.PutVHost("/", func(*VHostMetadata) {})
 		return err
 	}})

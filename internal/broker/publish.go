@@ -123,7 +123,7 @@ func (c *Client) admitPublish(p *Publication, passesAlarms bool) error {
 		return errLargeProperties(len(p.Properties))
 	case passesAlarms:
 	case c.broker.store.DiskLow() || c.vhost.overQuota() || c.blocked.Load():
-		if c.Blocked() != "" && !c.spendFarewell(len(p.Body)+len(p.Properties)) {
+		if c.Blocked() != "" && !c.passesAlarm(len(p.Body)+len(p.Properties)) {
 			return ErrLater // the alarm's end wakes every client
 		}
 	case c.broker.store.Overrun():
@@ -276,17 +276,11 @@ func maxQueuesPerCopy(m *message.Message) int {
 }
 
 // publishWidely stores a message that has very many queues a group of them at a time. It is confirmed after the last.
+//
+// One that is to be retained is routed again once it is: a subscription made before that has been given the topic's last one.
 func (ch *Channel) publishWidely(b *batch, m *message.Message, priority uint8, mandatory bool) {
 	c := ch.client
-	queues := slices.Clone(b.routing.queues)
-	rank := func(q *Queue) uint64 {
-		if q.traits.keyed { // a will stays until all the others have it
-			return math.MaxUint64 - q.stored.ID()
-		}
-		return q.stored.ID()
-	}
-	slices.SortFunc(queues, func(x, y *Queue) int { return cmp.Compare(rank(x), rank(y)) })
-	queues = slices.Compact(queues)
+	queues := inCommitOrder(slices.Clone(b.routing.queues))
 	whole := &staged{Message: message.Copy(m, bytes.Clone), mandatory: mandatory}
 	held, source := message.Size(m)+bytesPerTarget*len(queues), c.publishesAs()
 	c.account.Charge(held)
@@ -296,12 +290,20 @@ func (ch *Channel) publishWidely(b *batch, m *message.Message, priority uint8, m
 	var safeAt Position
 	c.carryOut(func(b *batch) (done bool) {
 		group := queues[:min(len(queues), maxQueuesPerCopy(&whole.Message))]
+		retains := group[0].keepsRetained()
+		if retains {
+			group = group[:1]
+		}
 		queues = queues[len(group):]
 		s := b.stageMessage(&whole.Message, priority, group)
 		s.channel, s.addressed, b.stage.source = ch, true, source
 		end, err := b.commit()
 		whole.outcome |= b.stage.messages[0].outcome
 		b.stage.reset()
+		if retains {
+			subscribed := b.routing.routeStored(c.vhost.Exchange(TopicExchange), &whole.Message, false)
+			queues = inCommitOrder(append(queues, subscribed...))
+		}
 		if safeAt = max(safeAt, end); err == nil && len(queues) > 0 {
 			return false
 		}
@@ -309,4 +311,24 @@ func (ch *Channel) publishWidely(b *batch, m *message.Message, priority uint8, m
 		ch.resolve(b, whole, safeAt, err)
 		return true
 	})
+}
+
+// inCommitOrder sorts the queues of a wide publish, and leaves each in once.
+func inCommitOrder(queues []*Queue) []*Queue {
+	rank := func(q *Queue) uint64 {
+		switch {
+		case q.keepsRetained():
+			return 0
+		case q.traits.keyed: // a will stays until all the others have it
+			return math.MaxUint64 - q.stored.ID()
+		}
+		return 1 + q.stored.ID()
+	}
+	slices.SortFunc(queues, func(x, y *Queue) int { return cmp.Compare(rank(x), rank(y)) })
+	return slices.Compact(queues)
+}
+
+func (q *Queue) keepsRetained() bool {
+	k, keyed := q.kind.(*keyedQueue)
+	return keyed && k.role == retainedRole
 }
