@@ -44,20 +44,19 @@ type Conn struct {
 	loop              *loop
 	earlierTLS        *tls.ConnectionState // of a socket that stands for a connection elsewhere
 	local, remote     net.Addr
+	timer             timer
 
 	// Owned by the loop.
-	socket   socket
 	tls      *tlsLayer // nil if plain
 	open     func(*Conn) Handler
 	handler  Handler
-	timer    *time.Timer
 	in       buffer // unconsumed input
 	out      buffer // pending output
-	sealed   buffer // pending output that TLS has already encrypted
 	cause    error  // what Closed is told
 	inputErr error  // why there will be no more input than c.in
 	writeErr error  // once set, output is discarded
 
+	socket     socket
 	state      state
 	paused     bool
 	suspended  bool // until the next Wake
@@ -100,12 +99,8 @@ func (c *Conn) WakeNow() {
 
 // WakeAfter calls Wake after d, in place of any earlier WakeAfter.
 func (c *Conn) WakeAfter(d time.Duration) {
-	switch {
-	case c.state != serving:
-	case c.timer == nil:
-		c.timer = time.AfterFunc(d, c.Wake)
-	default:
-		c.timer.Reset(d)
+	if c.state == serving {
+		c.loop.timers.set(c, d, signalWake)
 	}
 }
 

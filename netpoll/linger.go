@@ -17,8 +17,7 @@ func (c *Conn) end(cause error) {
 func (c *Conn) dismissHandler() {
 	c.state = lingering
 	c.in.drop(&c.loop.spare)
-	c.stopTimer()
-	c.timer = time.AfterFunc(lingerTimeout, func() { c.post(signalDeadline) })
+	c.loop.timers.set(c, lingerTimeout, signalDeadline)
 	c.readable, c.readToEnd = true, true
 	if handler := c.handler; handler != nil {
 		c.handler = nil
@@ -57,9 +56,9 @@ func (c *Conn) linger(expired bool) {
 func (c *Conn) release() {
 	c.state = released
 	c.signals.Or(signalWake) // later Wakes find one pending and do nothing
-	c.stopTimer()
+	c.loop.timers.stop(c)
 	c.out.drop(&c.loop.spare)
-	c.sealed.drop(&c.loop.spare)
+	c.dropSealed()
 	c.loop.conns[c.socket] = nil
 	c.abandon()
 }
@@ -68,10 +67,4 @@ func (c *Conn) release() {
 func (c *Conn) abandon() {
 	c.loop.load.Add(-1)
 	c.socket.close()
-}
-
-func (c *Conn) stopTimer() {
-	if c.timer != nil {
-		c.timer.Stop()
-	}
 }

@@ -42,6 +42,7 @@ func (s *Server) accept(l net.Listener, open func(*Conn) Handler, start func(*Co
 	defer closeListener()
 	defer context.AfterFunc(s.closed, closeListener)()
 
+	var local net.Addr // the last connection's, which the next shares if it can
 	for {
 		var socket net.Conn
 		err := s.outlastShortage(l, func() (err error) {
@@ -49,7 +50,10 @@ func (s *Server) accept(l net.Listener, open func(*Conn) Handler, start func(*Co
 			return err
 		})
 		if err == nil {
-			err = s.admit(l, socket, open, start)
+			if !sameTCPAddress(local, socket.LocalAddr()) {
+				local = socket.LocalAddr()
+			}
+			err = s.admit(l, socket, &Conn{open: open, local: local, remote: socket.RemoteAddr()}, start)
 		}
 		if errors.Is(err, net.ErrClosed) {
 			return nil
@@ -60,8 +64,14 @@ func (s *Server) accept(l net.Listener, open func(*Conn) Handler, start func(*Co
 	}
 }
 
-func (s *Server) admit(l net.Listener, socket net.Conn, open func(*Conn) Handler, start func(*Conn, net.Conn)) error {
-	c := &Conn{loop: s.reserve(), open: open, local: socket.LocalAddr(), remote: socket.RemoteAddr()}
+func sameTCPAddress(a, b net.Addr) bool {
+	x, _ := a.(*net.TCPAddr)
+	y, _ := b.(*net.TCPAddr)
+	return x != nil && y != nil && x.AddrPort() == y.AddrPort()
+}
+
+func (s *Server) admit(l net.Listener, socket net.Conn, c *Conn, start func(*Conn, net.Conn)) error {
+	c.loop = s.reserve()
 	if c.loop == nil {
 		if s.options.OnRefused != nil {
 			s.options.OnRefused(c.remote)

@@ -23,6 +23,7 @@ type loop struct {
 	// Used by any goroutine.
 	server        *Server
 	mailbox       mailbox
+	timers        timers
 	load          atomic.Int32 // connections reserved and not yet released
 	stopRequested atomic.Bool
 	trimRequested atomic.Bool

@@ -23,7 +23,12 @@ func (c *Conn) Full() bool { return c.pendingBytes() >= fullOutputBytes }
 // Stalled reports whether the socket refused bytes that are still pending.
 func (c *Conn) Stalled() bool { return c.stalled }
 
-func (c *Conn) pendingBytes() int { return len(c.out.data) + len(c.sealed.data) }
+func (c *Conn) pendingBytes() int {
+	if c.tls == nil {
+		return len(c.out.data)
+	}
+	return len(c.out.data) + len(c.tls.sealed.data)
+}
 
 // flooded reports whether the peer must read some replies before it is read again.
 func (c *Conn) flooded() bool {
@@ -68,5 +73,5 @@ func (c *Conn) write(b *buffer) int {
 func (c *Conn) failWrites(err error) {
 	c.writeErr = err
 	c.readable, c.readToEnd, c.hungUp = true, true, true
-	c.sealed.drop(&c.loop.spare)
+	c.dropSealed()
 }

@@ -14,7 +14,7 @@ import (
 
 // A socket is a non-blocking descriptor. Its calls never sleep, so the hot ones
 // bypass the scheduler, and no signal interrupts them.
-type socket int
+type socket int32
 
 // duplicate returns a second descriptor for conn. It shares what package net
 // set on the first: non-blocking mode, TCP_NODELAY and keep-alives.

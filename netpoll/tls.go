@@ -54,6 +54,7 @@ type tlsLayer struct {
 	records  *tls.Conn
 	owner    *Conn  // nil during the handshake
 	received []byte // ciphertext that crypto/tls has not taken yet
+	sealed   buffer // pending output that is already encrypted
 }
 
 func (t *tlsLayer) Read(p []byte) (int, error) {
@@ -74,7 +75,7 @@ func (t *tlsLayer) Write(p []byte) (int, error) {
 		return t.Conn.Write(p)
 	}
 	if t.owner.writeErr == nil {
-		t.owner.sealed.add(&t.owner.loop.spare, p)
+		t.sealed.add(&t.owner.loop.spare, p)
 	}
 	return len(p), nil
 }
@@ -102,7 +103,7 @@ func (c *Conn) readTLS(dst []byte) ([]byte, error) {
 		n, err := c.tls.records.Read(dst[len(dst):cap(dst)])
 		dst = dst[:len(dst)+n]
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			c.write(&c.sealed) // a key update is answered even if the handler says nothing
+			c.write(&c.tls.sealed) // a key update is answered even if the handler says nothing
 			return dst, socketErr
 		}
 		if err != nil {
@@ -113,22 +114,28 @@ func (c *Conn) readTLS(dst []byte) ([]byte, error) {
 
 // flushTLS encrypts only as far ahead as the socket keeps up.
 func (c *Conn) flushTLS() {
-	c.write(&c.sealed)
+	c.write(&c.tls.sealed)
 	for len(c.out.data) > 0 && c.writable() {
 		plain := c.out.data[:min(len(c.out.data), sealBytes)]
-		c.sealed.reserve(&c.loop.spare, len(plain)+len(plain)/32+minBufferBytes)
+		c.tls.sealed.reserve(&c.loop.spare, len(plain)+len(plain)/32+minBufferBytes)
 		if _, err := c.tls.records.Write(plain); err != nil {
 			c.failWrites(err)
 			return
 		}
 		c.bytesOut.Add(uint64(len(plain)))
 		c.out.consume(&c.loop.spare, len(plain))
-		c.write(&c.sealed)
+		c.write(&c.tls.sealed)
+	}
+}
+
+func (c *Conn) dropSealed() {
+	if c.tls != nil {
+		c.tls.sealed.drop(&c.loop.spare)
 	}
 }
 
 // closeTLS sends close_notify. Calling it again does nothing.
 func (c *Conn) closeTLS() {
 	_ = c.tls.records.CloseWrite() // it writes to memory
-	c.write(&c.sealed)
+	c.write(&c.tls.sealed)
 }

@@ -59,6 +59,7 @@ func (s *serve) Run(cli *kong.Context) error {
 	s.announce(server)
 	s.notify(daemon.SdNotifyReady)
 
+	go releaseWhenIdle(stopping)
 	var watchdog sync.WaitGroup
 	watchdog.Go(func() { s.feedWatchdog(stopping, server) })
 	for {

@@ -174,7 +174,7 @@ func (c *Client) Renew(who auth.Principal) error {
 	if _, err := c.turnBatch(); err != nil {
 		return err
 	}
-	if old := c.identity.User; who.Name() != old.Name() || who.IsOperator() != old.IsOperator() {
+	if old := c.login.Load().principal; who.Name() != old.Name() || who.IsOperator() != old.IsOperator() {
 		return refusal.New(refusal.NotAllowed, "the new secret is that of user '%s', and this connection is of '%s'", who.Name(), old.Name())
 	}
 	c.broker.catalog.RLock()

@@ -78,7 +78,7 @@ func (c *Client) spendFarewell(size int, overdrawn bool) bool {
 	if overdrawn && !c.removedAhead {
 		return false
 	}
-	c.farewell -= max(size, 1)
+	c.farewell -= int32(max(size, 1))
 	return true
 }
 

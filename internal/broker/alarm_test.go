@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 
 	"github.com/leveretmq/leveret/disk/disktest"
@@ -9,13 +10,15 @@ import (
 )
 
 // publishAndLeave returns how many of count messages a new client gets stored on its way out.
-func (f *fixture) publishAndLeave(count int, p Publication) (stored int) {
+// Each expires before the last, and so takes memory.
+func (f *fixture) publishAndLeave(count int) (stored int) {
 	visitor := f.another("/")
 	defer visitor.leave()
 	err := visitor.client.Turn(func() error {
 		visitor.client.Leave()
 		for ; stored < count; stored++ {
-			if err := visitor.channel.Publish(&p); err != nil {
+			fields := proto.PropertyFields{Flags: proto.FlagExpiration, Expiration: strconv.AppendInt(nil, int64(3_600_000-stored), 10)}
+			if err := visitor.channel.Publish(&Publication{RoutingKey: []byte("q"), Properties: fields.Append(nil)}); err != nil {
 				return err
 			}
 		}
@@ -33,14 +36,13 @@ func TestLeavingClientsShareOneAllowanceInAQueueThatIsShortOfMemory(t *testing.T
 	f.open(disktest.New(1), largeIndex)
 	t.Cleanup(f.close)
 	f.declare("q", nil)
-	expiring := Publication{RoutingKey: []byte("q"), Properties: (&proto.PropertyFields{Flags: proto.FlagExpiration, Expiration: []byte("3600000")}).Append(nil)}
 	for range 2 { // the allowance is renewed
 		for !f.client.vhost.Queue("q").overBudget() {
-			f.publishAndLeave(each, expiring)
+			f.publishAndLeave(each)
 		}
 		total := 0
 		for range 2 * maxFarewellEntries / each {
-			total += f.publishAndLeave(each, expiring)
+			total += f.publishAndLeave(each)
 		}
 		if total != maxFarewellEntries {
 			t.Fatalf("they added %d messages", total)

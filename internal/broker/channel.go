@@ -1,19 +1,22 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/leveretmq/leveret/internal/few"
 	"github.com/leveretmq/leveret/internal/refusal"
 )
 
 // Channel is a client's consumers, deliveries and publishing mode under one number. The client's turn guards it.
 type Channel struct {
-	client *Client
-	number uint16
-	closed bool
+	client  *Client
+	number  uint16
+	closed  bool
+	outcome Outcome // of its last publish
 
 	consumers []*Consumer // oldest first
-	byTag     map[string]*Consumer
+	byTag     few.Map[string, Consumer]
 	replies   *Consumer // of direct reply-to
 	getter    *Consumer // stands for Get on the queue last asked
 
@@ -27,15 +30,14 @@ type Channel struct {
 	shortestTimeout int64
 
 	confirms *confirms
-	outcome  Outcome // of its last publish
 	tx       *transaction
-	counters Counters
+	counters lazyCounters
 }
 
 // OpenChannel opens a channel whose number is not in use.
 func (c *Client) OpenChannel(number uint16) (*Channel, error) {
 	b, err := c.turnBatch()
-	if err != nil || c.channels[number] != nil {
+	if err != nil || c.channels.Get(number) != nil {
 		return nil, errMisuse
 	}
 	if user := c.access().User(); c.usage != nil {
@@ -47,8 +49,12 @@ func (c *Client) OpenChannel(number uint16) (*Channel, error) {
 		b.counters[ChannelsOpened]++
 	}
 	ch := &Channel{client: c, number: number, unacked: unacked{share: &c.outstanding}}
-	c.channels[number] = ch
+	c.channels.Put(number, ch)
 	return ch, nil
+}
+
+func (c *Client) sortedChannels() []*Channel {
+	return slices.SortedFunc(c.channels.Values(), func(x, y *Channel) int { return cmp.Compare(x.number, y.number) })
 }
 
 // owner returns the client of an open channel, or nil, which refuses every operation.
@@ -73,7 +79,7 @@ func (ch *Channel) Close() {
 	}
 	ch.closed = true
 	c.outstanding.count -= ch.unacked.count
-	delete(c.channels, ch.number)
+	c.channels.Delete(ch.number)
 	c.confirming = slices.DeleteFunc(c.confirming, func(other *Channel) bool { return other == ch })
 	if c.usage != nil {
 		c.usage.channels.Add(-1)
@@ -96,7 +102,7 @@ func (ch *Channel) giveBackAll(b *batch) (done bool) {
 }
 
 func (ch *Channel) count(b *batch, counter Counter, n uint64) {
-	ch.counters[counter] += n
+	ch.counters.add(counter, n)
 	b.counters[counter] += n
 }
 
@@ -114,7 +120,7 @@ type ChannelInfo struct {
 func (ch *Channel) info() ChannelInfo {
 	info := ChannelInfo{
 		Number: ch.number, Prefetch: ch.prefetch, GlobalPrefetch: int(ch.shared.limit.Load()),
-		Confirming: ch.confirms != nil, Transactional: ch.tx != nil, Unacked: ch.unacked.count, Counters: ch.counters,
+		Confirming: ch.confirms != nil, Transactional: ch.tx != nil, Unacked: ch.unacked.count, Counters: ch.counters.load(),
 	}
 	if ch.confirms != nil {
 		info.Unconfirmed = int(ch.confirms.written - ch.confirms.confirmed)

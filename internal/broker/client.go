@@ -2,9 +2,8 @@ package broker
 
 import (
 	"crypto/tls"
-	"maps"
+	"math"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/audit"
 	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/few"
 	"github.com/leveretmq/leveret/internal/refusal"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/proto"
@@ -67,8 +67,8 @@ type Peer struct {
 // within [Client.Turn], unless they say that any goroutine may call them.
 type Client struct {
 	actor
-	identity    Identity
-	connectedAt time.Time
+	peer        *Peer   // nil for a service
+	connectedAt int64   // in Unix nanoseconds
 	output      Output  // guarded by turnLock
 	tracer      *tracer // likewise. It is the output while the vhost is traced.
 	waker       Waker
@@ -80,7 +80,7 @@ type Client struct {
 	inTurn  atomic.Bool
 	now     atomic.Int64
 
-	turnLock chan struct{} // guards turnState. It is a channel so that monitoring can give up waiting.
+	turnLock sync.Mutex // guards turnState
 	turnState
 
 	mailMu    sync.Mutex
@@ -91,8 +91,6 @@ type Client struct {
 type turnState struct {
 	batch     *batch // nil between turns
 	batchSlot int
-	inOutput  bool
-	closed    bool
 	tasks     []task
 	tasksAt   Position // what they have written is safe there
 
@@ -103,18 +101,19 @@ type turnState struct {
 	retryAt int64
 	expiry  *time.Timer // of the login
 
-	channels    map[uint16]*Channel
+	channels    few.Map[uint16, Channel]
 	confirming  []*Channel
 	sending     []*Consumer // those with something to send, next first
 	outstanding share
 	reviewed    *login // what the consumers were last checked against
 
-	source   unique.Handle[Source] // made at its first publish
+	source   unique.Handle[Source] // made at its first publish or, for a service, at once
 	heldBy   *Queue                // the queue for whose want of memory it is blocked
-	farewell int                   // how many more bytes it may publish in spite of an alarm
+	farewell int32                 // how many more bytes it may publish in spite of an alarm
 	leaving  bool
 
 	answersAhead, removedAhead bool // see [Client.AnswerAhead]
+	inOutput, closed           bool
 }
 
 // Connect admits a client to a vhost. Whenever waker is woken, the owner runs a turn.
@@ -126,8 +125,11 @@ func (b *Broker) Connect(identity Identity, output Output, waker Waker) (_ *Clie
 	if output == nil || waker == nil || (identity.Peer == nil) == (identity.Service == "") {
 		return nil, refusal.New(refusal.Internal, "a client needs an output, a waker, and either a peer or a service")
 	}
-	c := &Client{identity: identity, connectedAt: time.Now(), output: output, waker: waker, turnLock: make(chan struct{}, 1)}
-	c.account.client, c.channels, c.outstanding.memory = c, make(map[uint16]*Channel), &b.memory
+	c := &Client{peer: identity.Peer, connectedAt: time.Now().UnixNano(), output: output, waker: waker}
+	c.account.client, c.outstanding.memory = c, &b.memory
+	if c.peer == nil {
+		c.source = unique.Make(Source{Connection: identity.Service, User: identity.User.Name()})
+	}
 	c.now.Store(b.clock.now())
 	c.By = identity.Actor()
 
@@ -154,9 +156,9 @@ func (c *Client) Leave() {
 	if err != nil || c.leaving {
 		return
 	}
-	c.leaving, c.farewell = true, c.account.Used()+maxStagedBytes
+	c.leaving, c.farewell = true, int32(min(c.account.Used()+maxStagedBytes, math.MaxInt32))
 	b.flush()
-	for _, ch := range c.channels {
+	for ch := range c.channels.Values() {
 		ch.stopConsumers(b)
 	}
 }
@@ -171,8 +173,8 @@ func (c *Client) Close() {
 	defer c.release()
 	b.answers.mayWait = false // there is no next turn
 	c.Leave()                 // all consumers stop first, so that nothing is handed from one channel to another
-	for _, number := range slices.Sorted(maps.Keys(c.channels)) {
-		c.channels[number].Close()
+	for _, ch := range c.sortedChannels() {
+		ch.Close()
 	}
 	for _, q := range c.exclusiveQueues() {
 		c.carryOut(q.orphan)
@@ -209,7 +211,7 @@ func (c *Client) KickFor(by audit.Actor, reason *refusal.Error) {
 	if !c.kicked.CompareAndSwap(nil, reason) {
 		return
 	}
-	if c.identity.Peer != nil && reason != errShutdown {
+	if c.peer != nil && reason != errShutdown {
 		c.RecordForcedClose(by, reason.Reason)
 	}
 	c.waker.Wake()
@@ -222,12 +224,18 @@ func (c *Client) Kicked() *refusal.Error { return c.kicked.Load() }
 func (c *Client) VHost() *VHost { return c.vhost }
 
 // Identity returns who the client is. Any goroutine may call it.
-func (c *Client) Identity() Identity { return c.identity }
+func (c *Client) Identity() Identity {
+	identity := Identity{User: c.login.Load().principal, VHost: c.vhost.name, Peer: c.peer}
+	if c.peer == nil {
+		identity.Service, identity.For = c.Name(), c.By
+	}
+	return identity
+}
 
 // Name returns the name of a network client, as RabbitMQ makes it, or of a service. Any goroutine may call it.
 func (c *Client) Name() string {
-	if peer := c.identity.Peer; peer != nil {
-		return peer.Remote.String() + " -> " + peer.Local.String()
+	if c.peer != nil {
+		return c.peer.Remote.String() + " -> " + c.peer.Local.String()
 	}
-	return c.identity.Service
+	return c.source.Value().Connection
 }

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +18,7 @@ func (b *Broker) register(c *Client) error {
 	if b.stopping.Load() {
 		return errShutdown
 	}
-	if user, v := c.access().User(), c.vhost; c.identity.Peer != nil {
+	if user, v := c.access().User(), c.vhost; c.peer != nil {
 		if limit, full := reached(v.rules.Load().limits, LimitConnections, v.connections); full {
 			return refusal.New(refusal.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", v.name, user.Name, limit).Because(refusal.AtLimit)
 		}
@@ -67,7 +65,7 @@ func (b *Broker) eachClient(visit func(*Client)) {
 // Clients returns the network clients, in no order.
 func (b *Broker) Clients() (clients []*Client) {
 	b.eachClient(func(c *Client) {
-		if c.identity.Peer != nil {
+		if c.peer != nil {
 			clients = append(clients, c)
 		}
 	})
@@ -84,10 +82,10 @@ type ClientInfo struct {
 
 // Info describes the client. Any goroutine may call it.
 func (c *Client) Info() ClientInfo {
-	info := ClientInfo{Identity: c.identity, ConnectedAt: c.connectedAt, Blocked: c.blocked.Load()}
+	info := ClientInfo{Identity: c.Identity(), ConnectedAt: time.Unix(0, c.connectedAt), Blocked: c.blocked.Load()}
 	c.BetweenTurns(func() {
-		for _, number := range slices.Sorted(maps.Keys(c.channels)) {
-			info.Channels = append(info.Channels, c.channels[number].info())
+		for _, ch := range c.sortedChannels() {
+			info.Channels = append(info.Channels, ch.info())
 		}
 	})
 	return info
@@ -96,16 +94,12 @@ func (c *Client) Info() ClientInfo {
 // BetweenTurns calls look once the client's turn has ended. It gives up on one that does not end,
 // such as the caller's own or one that waits for a frozen disk.
 func (c *Client) BetweenTurns(look func()) {
-	const patience = 2 * time.Second
-	select {
-	case c.turnLock <- struct{}{}:
-	default:
-		select {
-		case c.turnLock <- struct{}{}:
-		case <-time.After(patience):
+	const patience, poll = 2 * time.Second, 100 * time.Microsecond
+	for began := time.Now(); !c.turnLock.TryLock(); time.Sleep(poll) {
+		if time.Since(began) > patience {
 			return
 		}
 	}
-	defer func() { <-c.turnLock }()
+	defer c.turnLock.Unlock()
 	look()
 }

@@ -243,7 +243,7 @@ func (t *touch) announce(b *batch, end Position) {
 	q.Lock()
 	defer q.Unlock()
 	if t.added > 0 {
-		q.counters[Published] += uint64(t.added)
+		q.counters.add(Published, uint64(t.added))
 		b.counters[Routed] += uint64(t.added)
 		q.activity.notePublisher(b.stage.source, t.added, b.now)
 		q.kind.arrived(q, t.last, end)

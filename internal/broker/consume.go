@@ -33,10 +33,10 @@ func (ch *Channel) start(c *Consumer) error {
 		spec.Tag = uniqueName("amq.ctag-")
 	case len(spec.Tag) > MaxNameBytes:
 		return refusal.New(refusal.Precondition, "the consumer tag has %d bytes, and the limit is %d", len(spec.Tag), MaxNameBytes)
-	case ch.byTag[spec.Tag] != nil:
+	case ch.byTag.Get(spec.Tag) != nil:
 		return refusal.New(refusal.NotAllowed, "attempt to reuse consumer tag '%s'", spec.Tag)
 	}
-	c.tag, c.channel, c.priority = []byte(spec.Tag), ch, field.Int(spec.Arguments, "x-priority")
+	c.channel, c.priority = ch, field.Int(spec.Arguments, "x-priority")
 	if spec.Queue == DirectReplyTo {
 		c.queue, err = ch.newReplyQueue(b, *spec)
 	} else {
@@ -55,10 +55,8 @@ func (ch *Channel) start(c *Consumer) error {
 	if err := c.queue.addConsumer(b, c); err != nil {
 		return err
 	}
-	if ch.byTag == nil {
-		ch.byTag = make(map[string]*Consumer)
-	}
-	ch.consumers, ch.byTag[spec.Tag] = append(ch.consumers, c), c
+	ch.consumers = append(ch.consumers, c)
+	ch.byTag.Put(spec.Tag, c)
 	if spec.Queue == DirectReplyTo && !c.metered {
 		ch.replies = c
 	}
@@ -101,7 +99,7 @@ func (ch *Channel) Cancel(tag string) error {
 		return err
 	}
 	ch.client.send(b)
-	if c := ch.byTag[tag]; c != nil {
+	if c := ch.byTag.Get(tag); c != nil {
 		ch.cancel(b, c)
 	}
 	return nil
@@ -154,7 +152,7 @@ func (ch *Channel) finish(b *batch, c *Consumer) {
 			break
 		}
 	}
-	delete(ch.byTag, c.spec.Tag)
+	ch.byTag.Delete(c.spec.Tag)
 	if ch.replies == c {
 		ch.replies = nil
 	}

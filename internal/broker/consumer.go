@@ -3,6 +3,7 @@ package broker
 import (
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/refusal"
@@ -16,23 +17,22 @@ type ConsumerSpec struct {
 	Tag       string
 	NoAck     bool
 	Exclusive bool
+	// AMQP10 says that the output calls [Delivery.AppendAMQP10]. For any other, a message from AMQP 1.0 is converted.
+	AMQP10    bool
 	Arguments proto.Table
 	// Filter, if not nil, picks the messages that a stream's consumer is sent. It is called under the queue's lock.
 	Filter func(*message.Message) bool
-	// AMQP10 says that the output calls [Delivery.AppendAMQP10]. For any other, a message from AMQP 1.0 is converted.
-	AMQP10 bool
 }
 
 // Consumer takes messages from one queue for one channel.
 type Consumer struct {
 	spec     ConsumerSpec
-	tag      []byte
 	channel  *Channel
 	queue    *Queue
 	prefetch int // 0 means no limit
-	metered  bool
 	priority int64
 	reading  *streamReader // on a stream
+	metered  bool
 
 	scheduled bool // guarded by Client.mailMu
 
@@ -42,17 +42,25 @@ type Consumer struct {
 	loaded    bool // the first of its inbox has been fetched from the disk, and is not waited for again
 
 	// Guarded by the queue's lock.
+	draining   bool // its client is to be woken when the inbox is empty
+	shared     bool // it counts towards the channel's prefetch
+	left       bool
 	inbox      []assignment
 	sent       int // how many of inbox have been delivered
 	inboxBytes int
 	unacked    int // includes the inbox
 	acked      uint64
-	granted    int  // how many more it may be given, if it is metered
-	draining   bool // its client is to be woken when the inbox is empty
-	shared     bool // it counts towards the channel's prefetch
-	left       bool
+	granted    int       // how many more it may be given, if it is metered
 	rotation   *rotation // the one that it is in, if any
 	prev, next *Consumer
+}
+
+// tag must not be written to. It is nil for a consumer that stands for Get.
+func (c *Consumer) tag() []byte {
+	if c.spec.Tag == "" {
+		return nil
+	}
+	return unsafe.Slice(unsafe.StringData(c.spec.Tag), len(c.spec.Tag))
 }
 
 type assignment struct {

@@ -40,6 +40,23 @@ func (c *Counters) Add(other *Counters) {
 	}
 }
 
+// lazyCounters takes no memory until something is counted.
+type lazyCounters struct{ counts *Counters }
+
+func (c *lazyCounters) add(counter Counter, n uint64) {
+	if c.counts == nil {
+		c.counts = new(Counters)
+	}
+	c.counts[counter] += n
+}
+
+func (c *lazyCounters) load() Counters {
+	if c.counts == nil {
+		return Counters{}
+	}
+	return *c.counts
+}
+
 type atomicCounters [counterCount]atomic.Uint64
 
 func (c *atomicCounters) add(other *Counters) {

@@ -45,7 +45,7 @@ func (q *Queue) countDeadLetters(b *batch, n uint64) {
 	b.counters[DeadLettered] += n
 	q.Lock()
 	defer q.Unlock()
-	q.counters[DeadLettered] += n
+	q.counters.add(DeadLettered, n)
 }
 
 // bounce is a message that a full queue has refused, and is to dead-letter. It was never stored there.

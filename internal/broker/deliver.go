@@ -129,7 +129,7 @@ func (c *Client) send(b *batch) {
 }
 
 func (c *Client) cancelForbidden(b *batch) {
-	for _, ch := range c.channels {
+	for ch := range c.channels.Values() {
 		for _, consumer := range slices.Clone(ch.consumers) {
 			if consumer.spec.Queue != DirectReplyTo && c.checkQueue(auth.Read, consumer.spec.Queue) != nil {
 				ch.dismiss(b, consumer)
@@ -226,7 +226,7 @@ func (ch *Channel) hasRoomFor(bodyBytes int, noAck bool) bool {
 
 // count adds to the counters of the consumer's queue and channel. The caller holds the queue's lock.
 func (c *Consumer) count(b *batch, counter Counter, n uint64) {
-	c.queue.counters[counter] += n
+	c.queue.counters.add(counter, n)
 	c.channel.count(b, counter, n)
 }
 
@@ -255,7 +255,7 @@ func (ch *Channel) deliver(b *batch, c *Consumer, a assignment, remaining int) b
 	}
 	ch.lastTag++
 	d := &out.delivery
-	d.Message, d.Channel, d.ConsumerTag, d.Tag, d.Redelivered, d.Remaining = m, ch.number, c.tag, ch.lastTag, redelivered, remaining
+	d.Message, d.Channel, d.ConsumerTag, d.Tag, d.Redelivered, d.Remaining = m, ch.number, c.tag(), ch.lastTag, redelivered, remaining
 	d.Sequence, d.Settled, d.Failures, d.editor = uint64(a.ref), false, uint32(count), &out.editor
 	client.inOutput = true
 	client.output.Deliver(d)

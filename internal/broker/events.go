@@ -79,7 +79,7 @@ func (a *actor) note(kind *audit.Kind, name string, messages int, details ...any
 }
 
 func (c *Client) noteConnection(kind *audit.Kind) {
-	if c.identity.Peer != nil {
+	if c.peer != nil {
 		c.note(kind, c.Name(), 0)
 	}
 }

@@ -72,7 +72,7 @@ const maxLightBytes = 4 << 10
 // for one other client, it runs that one's turn itself afterwards: waking a thread takes longer.
 func (b *batch) wakeClients() {
 	wakes, own := b.followUp.wakes, b.client
-	light := len(wakes) == 1 && own != nil && own.identity.Peer != nil && own.next == nil && b.stage.stepBytes <= maxLightBytes
+	light := len(wakes) == 1 && own != nil && own.peer != nil && own.next == nil && b.stage.stepBytes <= maxLightBytes
 	for _, c := range wakes {
 		if runner, ok := c.waker.(store.Runner); ok && light {
 			own.next = runner

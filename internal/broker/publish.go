@@ -225,7 +225,7 @@ func (b *batch) commitPublishes() {
 
 func (c *Client) publishesAs() unique.Handle[Source] {
 	if c.source == (unique.Handle[Source]{}) {
-		c.source = unique.Make(Source{Connection: c.Name(), User: c.identity.User.Name()})
+		c.source = unique.Make(Source{Connection: c.Name(), User: c.Identity().User.Name()})
 	}
 	return c.source
 }

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"bytes"
+	"slices"
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/field"
@@ -31,13 +33,13 @@ type Queue struct {
 	// Set when the queue is made.
 	kind         kind
 	traits       *traits
+	owner        *Client
 	autoDelete   bool
 	singleActive bool
 	maxPriority  uint8
-	owner        *Client
 
-	arguments proto.Table // changed under both the vhost's locks
-	listed    int32       // its index in the vhost's queueList; the same
+	listed    int32       // its index in the vhost's queueList; changed under both the vhost's locks
+	arguments proto.Table // the same
 	ref       store.Ref   // guarded by the vhost's draft
 
 	settings   atomic.Pointer[settings]
@@ -58,11 +60,11 @@ type Queue struct {
 	annotations *annotations // nil while no consumer has added any
 	jobAt       int64        // when its job is due, or 0
 	activity    activity
-	counters    Counters
+	counters    lazyCounters
 }
 
 func newQueue(v *VHost, spec QueueSpec, stored *store.Queue) *Queue {
-	q := &Queue{stored: stored, autoDelete: spec.AutoDelete, owner: spec.owner, arguments: spec.Arguments}
+	q := &Queue{stored: stored, autoDelete: spec.AutoDelete, owner: spec.owner, arguments: v.shareArguments(spec.Arguments)}
 	q.endpoint = endpoint{vhost: v, name: spec.Name, durable: spec.Durable, queue: q}
 	q.label = q.resource().String()
 	q.singleActive = field.Flag(spec.Arguments, "x-single-active-consumer")
@@ -71,6 +73,14 @@ func newQueue(v *VHost, spec QueueSpec, stored *store.Queue) *Queue {
 	q.settings.Store(plainSettings)
 	q.setKind(policy.TypeOf(spec.Arguments))
 	return q
+}
+
+// shareArguments lets queues that are made alike, one after another, have one copy. The caller has the vhost's draft.
+func (v *VHost) shareArguments(arguments proto.Table) proto.Table {
+	if !bytes.Equal(arguments, v.lastArguments) {
+		v.lastArguments = slices.Clip(arguments)
+	}
+	return v.lastArguments
 }
 
 // Lock takes the queue's lock, which is the stored queue's.

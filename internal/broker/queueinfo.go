@@ -50,7 +50,7 @@ func (q *Queue) Backlog() Backlog {
 func (q *Queue) Activity() (Backlog, Counters) {
 	q.Lock()
 	defer q.Unlock()
-	return q.backlog(), q.counters
+	return q.backlog(), q.counters.load()
 }
 
 func (q *Queue) backlog() Backlog {
@@ -94,7 +94,7 @@ func (q *Queue) Info() QueueInfo {
 	}
 	q.Lock()
 	defer q.Unlock()
-	info.Backlog, info.Counters, info.ActiveAt = q.backlog(), q.counters, b.shownTime(max(q.activity.at, q.usedAt))
+	info.Backlog, info.Counters, info.ActiveAt = q.backlog(), q.counters.load(), b.shownTime(max(q.activity.at, q.usedAt))
 	if info.Consumers > 0 {
 		info.ConsumerCapacity = float64(q.activity.capacityAt(b.clock.now()))
 	}

@@ -50,10 +50,10 @@ func (t *tracer) Deliver(d *Delivery) {
 	if t.Output.Deliver(d); d.Declined {
 		return
 	}
-	ch := t.client.channels[d.Channel]
+	ch := t.client.channels.Get(d.Channel)
 	consumer := ch.getter
 	if d.ConsumerTag != nil {
-		consumer = ch.byTag[string(d.ConsumerTag)]
+		consumer = ch.byTag.Get(string(d.ConsumerTag))
 	}
 	if consumer != nil && t.wants(d.Message) {
 		var redelivered int32
@@ -91,7 +91,7 @@ func (t *tracer) trace(key string, m *message.Message, channel uint16, headers p
 	c := t.client
 	c.broker.traces.add(c.vhost.traces, message.Size(m)+len(headers), func() message.Message {
 		headers = slices.Concat(headers, c.broker.nodeHeader).Append("vhost", proto.String(c.vhost.name)).Append("connection", proto.String(c.Name())).
-			Append("channel", proto.Int32(int32(channel))).Append("user", proto.String(c.identity.User.Name()))
+			Append("channel", proto.Int32(int32(channel))).Append("user", proto.String(c.Identity().User.Name()))
 		shown := *m
 		new(message.Editor).To091(&shown)
 		return message.Message{

@@ -41,11 +41,11 @@ func (c *Client) Turn(work func() error) error {
 
 func (c *Client) lockedTurn(work func() error) (next store.Runner, syncTo Position, err error) {
 	defer c.inTurn.Store(false)
-	if c.identity.Peer == nil {
+	if c.peer == nil {
 		defer c.broker.takeWorkSlot()()
 	}
-	c.turnLock <- struct{}{}
-	defer func() { <-c.turnLock }()
+	c.turnLock.Lock()
+	defer c.turnLock.Unlock()
 
 	var workErr error
 	var pauseMillis int64

@@ -7,6 +7,7 @@ import (
 	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/refusal"
 	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/proto"
 )
 
 // MaxNameBytes is the longest name that AMQP can carry.
@@ -21,12 +22,13 @@ type VHost struct {
 	events, traces *Exchange
 	tracing        atomic.Bool
 
-	changes   draftLock // guards the drafts, and the fields below
-	enteredBy *Change   // guarded by Broker.administering
-	ref       store.Ref
-	metadata  VHostMetadata
-	deleted   bool
-	members   map[string]int // how many subscriptions each group's queue has
+	changes       draftLock // guards the drafts, and the fields below
+	enteredBy     *Change   // guarded by Broker.administering
+	ref           store.Ref
+	metadata      VHostMetadata
+	deleted       bool
+	members       map[string]int // how many subscriptions each group's queue has
+	lastArguments proto.Table    // of the last queue that was made
 
 	topology     liveLock // guards the live side
 	liveMetadata VHostMetadata

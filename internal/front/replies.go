@@ -120,7 +120,7 @@ func (r *Replies[T]) Send(send func(reply *T, failure error) (sent bool, err err
 
 func (r *Replies[T]) forget(sent int) {
 	r.owed = slices.Delete(r.owed, 0, sent)
-	if len(r.owed) == 0 && cap(r.owed) > freeReplies {
+	if len(r.owed) == 0 && (cap(r.owed) > freeReplies || r.published == 0) { // only a publisher needs the room again soon
 		r.owed = nil
 	}
 	bytes := r.extraBytes + max(cap(r.owed)-freeReplies, 0)*int(unsafe.Sizeof(owed[T]{}))

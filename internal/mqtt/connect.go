@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -43,8 +44,9 @@ type handshake struct {
 	keepAlive    time.Duration
 	will         *will
 	resumed      bool
-	copyMarks    []string // the digests of the filters that have yet to get their retained messages
-	storedExpiry int64    // the x-expires of the queue that is resumed
+	copyMarks    []string               // the digests of the filters that have yet to get their retained messages
+	storedExpiry int64                  // the x-expires of the queue that is resumed
+	unjoined     []*broker.Subscription // the groups that a resumed session has yet to consume from
 }
 
 func (s *Session) receiveConnect(data []byte) (consumed int) {
@@ -86,7 +88,7 @@ func (s *Session) parseConnect(r *reader) error {
 	}
 	h.clean, h.keepAlive = flags&cleanStart != 0, time.Duration(r.number(2))*time.Second
 	list := r.properties(level, inConnect)
-	s.window = int(min(list.number(receiveMaximum, maxWindow), maxWindow))
+	s.window = uint16(min(list.number(receiveMaximum, maxWindow), maxWindow))
 	s.maxPacketBytes, s.expiry = int(min(list.number(maximumPacketSize, maxPacketBytes), maxPacketBytes)), list.number(sessionExpiry, 0)
 	s.aliasMaximum = uint16(min(list.number(topicAliasMaximum, 0), maxAliases))
 	if level < v5 && !h.clean {
@@ -155,7 +157,7 @@ func (s *Session) open(verdict *front.Verdict) (err error) {
 	}
 	peer := &broker.Peer{
 		Protocol: protocolNames[s.version], Mechanism: "PLAIN", Heartbeat: h.keepAlive,
-		Properties: proto.Table(nil).Append("client_id", proto.String(h.clientID)),
+		Properties: bytes.Clone(proto.Table(nil).Append("client_id", proto.String(h.clientID))),
 	}
 	if h.attempt.Certified {
 		peer.Mechanism = "EXTERNAL"
@@ -191,7 +193,7 @@ func (s *Session) openChannel() (err error) {
 	if err := s.channel.SelectConfirms(); err != nil {
 		return err
 	}
-	return s.channel.SetPrefetch(s.window, false)
+	return s.channel.SetPrefetch(int(s.window), false)
 }
 
 func (s *Session) takeSeat() error {

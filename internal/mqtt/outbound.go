@@ -32,15 +32,15 @@ const (
 
 // outbound is the state of what the client is sent.
 type outbound struct {
-	window         int
 	maxPacketBytes int
 	inFlight       map[uint16]flight
 	waiting        []waitingPacket
-	aliasMaximum   uint16
 	aliasOf        map[string]uint16 // the first topics that it is sent
 	// resent has the messages that an earlier connection sent at QoS 2, until they are sent again.
 	resent map[uint16]uint64
-	shared uint64 // how many messages it has had from groups
+
+	window, aliasMaximum uint16
+	shared               uint16 // goes round the identifiers for groups
 }
 
 // flight is a delivery whose exchange of acknowledgements is not over.
@@ -118,8 +118,8 @@ func (o *output) Deliver(d *broker.Delivery) {
 	qos, id, f := min(m.qos, m.granted), ownID(d.Sequence), flight{d.Tag, d.Sequence, puback}
 	if !own {
 		qos = min(qos, 1)
-		s.shared++
-		id = ownIDs + 1 + uint16(s.shared%(math.MaxUint16-ownIDs))
+		s.shared = (s.shared + 1) % (math.MaxUint16 - ownIDs)
+		id = ownIDs + 1 + s.shared
 	}
 	if own && len(s.resent) > 0 {
 		s.releaseRemoved(id, d.Sequence)
@@ -208,7 +208,7 @@ func varintBytes(n int) int {
 
 func (s *Session) hasRoomFor(id uint16) bool {
 	_, taken := s.inFlight[id]
-	return !taken && len(s.inFlight) < s.window
+	return !taken && len(s.inFlight) < int(s.window)
 }
 
 func (s *Session) launch(id uint16, f flight) {

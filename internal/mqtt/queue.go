@@ -29,6 +29,7 @@ func (s *Session) findQueue() error {
 		return nil
 	}
 	if h.resumed = !h.clean && q.Info().Durable && field.Int(q.Arguments(), expiresArgument) != endsAtOnce; h.resumed {
+		s.queue = q.Name() // one copy of the name will do
 		h.storedExpiry = field.Int(q.Arguments(), expiresArgument)
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/few"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/topic"
 )
@@ -29,12 +30,11 @@ const (
 
 // subscriptions is a copy of what the broker has for the session.
 type subscriptions struct {
-	byText    map[string]*broker.Subscription // as the client writes them
+	byText    few.Map[string, broker.Subscription] // as the client writes them
 	wildcards []*broker.Subscription
 	groups    map[string]*broker.Subscription // by consumer tag
 	noLocal   int
 	stamp     uint64                  // changes with them, and is no other session's
-	unjoined  []*broker.Subscription  // the groups that a resumed session has yet to consume from
 	copies    map[string]*pendingCopy // by filter
 }
 
@@ -49,10 +49,8 @@ func textOf(sub *broker.Subscription) string {
 
 func (s *subscriptions) add(sub *broker.Subscription) {
 	text := textOf(sub)
-	if s.remove(text); s.byText == nil {
-		s.byText = make(map[string]*broker.Subscription)
-	}
-	s.byText[text] = sub
+	s.remove(text)
+	s.byText.Put(text, sub)
 	if sub.Group == "" && topic.HasWildcard(sub.Filter) {
 		s.wildcards = append(s.wildcards, sub)
 	}
@@ -61,8 +59,8 @@ func (s *subscriptions) add(sub *broker.Subscription) {
 
 func (s *subscriptions) remove(text string) {
 	s.stamp = lastStamp.Add(1)
-	if sub := s.byText[text]; sub != nil {
-		delete(s.byText, text)
+	if sub := s.byText.Get(text); sub != nil {
+		s.byText.Delete(text)
 		s.wildcards = slices.DeleteFunc(s.wildcards, func(other *broker.Subscription) bool { return other == sub })
 		s.noLocal -= int(sub.Options & noLocal)
 	}
@@ -74,10 +72,10 @@ func (s *Session) match(m *outgoing, d *broker.Delivery, own bool) {
 		s.apply(m, s.groups[string(d.ConsumerTag)], false)
 	} else if filter := message.RetainedFor(d.Message); filter != nil {
 		m.retained = true
-		s.apply(m, s.byText[string(filter)], false)
+		s.apply(m, few.GetBytes(&s.byText, filter), false)
 	} else {
 		local := string(m.publisher) == s.queue
-		if sub := s.byText[string(m.name)]; sub != nil && sub.Group == "" && !topic.HasWildcard(sub.Filter) {
+		if sub := few.GetBytes(&s.byText, m.name); sub != nil && sub.Group == "" && !topic.HasWildcard(sub.Filter) {
 			s.apply(m, sub, local)
 		}
 		for _, sub := range s.wildcards {
@@ -195,7 +193,7 @@ func (s *Session) subscribe(q *request, text string, options byte) (granted reas
 	}
 	sub.Options = int64(options&^sendRetainedMask) | q.id<<identifierShift
 	if q.done == 0 {
-		old := s.byText[text]
+		old := s.byText.Get(text)
 		if q.isNew = old == nil; q.isNew && topic.HasWildcard(text) && len(s.wildcards) >= maxWildcardFilters {
 			return 0, overLimit(quotaExceeded, "a session can have %d filters with wildcards", maxWildcardFilters)
 		}
@@ -245,7 +243,7 @@ func (s *Session) receiveUnsubscribe(r *reader) error {
 }
 
 func (s *Session) unsubscribe(text string) (reason, error) {
-	sub := s.byText[text]
+	sub := s.byText.Get(text)
 	if sub == nil {
 		return noSuchSubscription, nil
 	}
@@ -269,7 +267,7 @@ func (s *Session) restoreSubscriptions() error {
 	all, err := s.link.Subscriptions(s.queue)
 	for i := range all {
 		if s.add(&all[i]); all[i].Group != "" {
-			s.unjoined = append(s.unjoined, &all[i])
+			s.handshake.unjoined = append(s.handshake.unjoined, &all[i])
 		} else if marks := s.handshake.copyMarks; len(marks) > 0 && slices.Contains(marks, digest(all[i].Filter)) {
 			s.steps.AddNext(s.restoreCopy(all[i].Filter))
 		}
@@ -279,11 +277,11 @@ func (s *Session) restoreSubscriptions() error {
 
 // joinGroups subscribes again first, because an operator may have deleted a group's queue.
 func (s *Session) joinGroups() error {
-	for ; len(s.unjoined) > 0; s.unjoined = s.unjoined[1:] {
-		if err := s.link.Resubscribe(s.queue, nil, s.unjoined[0]); err != nil {
+	for h := s.handshake; len(h.unjoined) > 0; h.unjoined = h.unjoined[1:] {
+		if err := s.link.Resubscribe(s.queue, nil, h.unjoined[0]); err != nil {
 			return err
 		}
-		if err := s.join(s.unjoined[0]); err != nil {
+		if err := s.join(h.unjoined[0]); err != nil {
 			return err
 		}
 	}

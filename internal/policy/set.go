@@ -1,8 +1,10 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/field"
 	"github.com/leveretmq/leveret/internal/refusal"
@@ -12,6 +14,24 @@ import (
 // Set is the policies and operator policies of one vhost. The zero value has none.
 type Set struct {
 	policies, operatorPolicies []*Policy // highest priority first
+	last                       atomic.Pointer[derived]
+}
+
+// derived is settings and what they were made from.
+type derived struct {
+	from     sources
+	settings *Settings
+}
+
+// shared lets queues that are alike, and are asked about one after another, have the same settings.
+func (s *Set) shared(from sources) *Settings {
+	last := s.last.Load()
+	if last == nil || last.from.queueType != from.queueType || last.from.policy != from.policy ||
+		last.from.operatorPolicy != from.operatorPolicy || !bytes.Equal(last.from.arguments, from.arguments) {
+		last = &derived{from, newSettings(from)}
+		s.last.Store(last)
+	}
+	return last.settings
 }
 
 // NewSet orders policies of both kinds.
@@ -40,6 +60,9 @@ func (s *Set) Queue(name string, arguments proto.Table) (settings *Settings) {
 	operatorPolicies, operatorErr := candidates(s.operatorPolicies, name, suits)
 	if t == Classic && len(arguments) == 0 && policies[0] == nil && operatorPolicies[0] == nil {
 		return Plain
+	}
+	if err == nil && operatorErr == nil {
+		return s.shared(sources{t, arguments, policies[0], operatorPolicies[0]})
 	}
 	for _, policy := range policies {
 		for _, operatorPolicy := range operatorPolicies {

@@ -16,17 +16,15 @@ type Queue struct {
 
 	store   *Store
 	id      uint64
-	durable bool
-	claimed bool
 	seenAt  Position // on a follower, no earlier than its first record
+	slot    int      // its index in the Writer that holds tail
+	retries retries  // only of messages that came back, in queues that count
+
+	durable, claimed, compress bool
 
 	// Changed under both locks.
-	lanes   []lane // by rising priority, of those that have been used
 	dropped bool
-
-	slot     int     // its index in the Writer that holds tail
-	retries  retries // only of messages that came back, in queues that count
-	compress bool
+	lanes   []lane // by rising priority, of those that have been used
 }
 
 type lane struct {

@@ -60,27 +60,37 @@ func (s server) connectAll(logins []login) (clients []*client) {
 	return clients
 }
 
-func subscribeAll(clients []*client) {
+func subscribeAll(clients []*client, qos string) {
 	for i, c := range clients {
-		c.write(packet(subscribe, u16(1), c.properties(), sized("devices/"+strconv.Itoa(i)+"/commands"), "\x01"))
+		c.write(packet(subscribe, u16(1), c.properties(), sized("devices/"+strconv.Itoa(i)+"/commands"), qos))
 	}
 	for _, c := range clients {
-		c.expect(suback, u16(1), c.properties(), "\x01")
+		c.expect(suback, u16(1), c.properties(), qos)
 	}
 }
 
 func TestMeasureIdleConnections(t *testing.T) {
 	const count, limit = 15_000, 4 << 10
-	s := startMeasuring(t)
-	s.connect(kept("first")).subscribe("t", 1)
-	before, logins := footprint.Of(t, s.Broker), make([]login, count)
-	for i := range logins {
-		logins[i] = kept("device-" + strconv.Itoa(i))
+	for name, test := range map[string]struct {
+		login func(id string) login
+		qos   string
+	}{
+		"a clean session at QoS 0": {func(id string) login { return login{id: id} }, "\x00"},
+		"a kept session at QoS 1":  {kept, "\x01"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startMeasuring(t)
+			s.connect(kept("first")).subscribe("t", 1)
+			before, logins := footprint.Of(t, s.Broker), make([]login, count)
+			for i := range logins {
+				logins[i] = test.login("device-" + strconv.Itoa(i))
+			}
+			subscribeAll(s.connectAll(logins), test.qos)
+			each := s.growth(before, count, limit)
+			t.Logf("%d bytes for each connection, with its session and subscription", each)
+			equal(t, each < limit, true)
+		})
 	}
-	subscribeAll(s.connectAll(logins))
-	each := s.growth(before, count, limit)
-	t.Logf("%d bytes for each connection, with its session and subscription", each)
-	equal(t, each < limit, true)
 }
 
 func TestMeasureAFleetReconnecting(t *testing.T) {
@@ -107,7 +117,7 @@ func TestMeasureAFleetReconnecting(t *testing.T) {
 	}
 	must(t, provisioning.Wait())
 	clients := s.connectAll(logins)
-	subscribeAll(clients)
+	subscribeAll(clients, "\x01")
 	s.Kill()
 	for _, c := range clients {
 		must(t, c.Close())
