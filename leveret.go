@@ -32,7 +32,6 @@ import (
 // Version is Leveret's release.
 const Version = "0.1.0"
 
-
 // Server is a running broker.
 type Server struct {
 	// Set by Start, and not changed afterwards.

@@ -85,11 +85,12 @@ func Translate(dir string, environ []string) (*Translation, error) {
 
 	t.nameOtherVariables()
 	for _, key := range slices.Sorted(maps.Keys(t.keys)) {
-		if guardingKey.MatchString(key) && !unservedKey.MatchString(key) {
+		switch {
+		case guardingKey.MatchString(key) && !unservedKey.MatchString(key):
 			t.refuse(t.keys[key].origin)
-		} else if clusterKey.MatchString(key) {
+		case clusterKey.MatchString(key):
 			t.note(t.keys[key].origin, useOwnCluster)
-		} else {
+		default:
 			t.nameUnknown(t.keys[key].origin, meantKey(key))
 		}
 	}

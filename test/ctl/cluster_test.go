@@ -79,7 +79,7 @@ func TestHandOverAddAndRemove(t *testing.T) {
 	for _, refusal := range [][3]string{
 		{"PUT /api/nodes/n3", `{"address":"nowhere"}`, "400 "},
 		{"PUT /api/nodes/a=b", `{"address":"127.0.0.1:1"}`, "400 "},
-		{"PUT /api/nodes/n3", `{"adress":"127.0.0.1:1"}`, "400 "},
+		{"PUT /api/nodes/n3", `{"host":"127.0.0.1:1"}`, "400 "},
 		{"PUT /api/nodes/n3", `{"address":"` + old.ClusterAddr + `"}`, "409 "},
 		{"DELETE /api/nodes/n3", "", "404 "},
 		{"DELETE /api/nodes/" + next.Name, "", "409 "},
