@@ -3,6 +3,7 @@ package golden
 import (
 	"archive/zip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -113,9 +114,15 @@ func (c *client) Deliver(d *broker.Delivery) {
 	c.last.tag, c.last.properties = d.Tag, string(d.Properties)
 }
 
+// turn does one operation, in as many turns as the broker needs.
 func (c *client) turn(work func() error) {
 	c.t.Helper()
-	must(c.t, c.Turn(work))
+	var err error
+	brokertest.Eventually(c.t, "the broker is ready for an operation", func() bool {
+		err = c.Turn(work)
+		return !errors.Is(err, broker.ErrLater)
+	})
+	must(c.t, err)
 }
 
 func withHeader(name string, value proto.Value) proto.PropertyFields {
@@ -174,6 +181,21 @@ func (c *client) contents() (lines []string) {
 		})
 		must(c.t, err)
 	}
+	if messages, bodyBytes := v.Retained(); messages > 0 {
+		add("retained: %d of %d bytes", messages, bodyBytes)
+	}
+	wills, err := v.Wills()
+	must(c.t, err)
+	for _, will := range wills {
+		add("will: %s", will)
+	}
+	c.turn(func() error {
+		marks, err := c.Marks("plain")
+		for _, mark := range marks {
+			add("mark: %q", mark)
+		}
+		return err
+	})
 	c.turn(func() error {
 		_, err := c.channel.Get("counted", false) // and not answered, which would count
 		add("delivery count: %q", c.last.properties)

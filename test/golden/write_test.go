@@ -12,6 +12,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/proto"
 )
 
@@ -30,7 +31,7 @@ func TestWrite(t *testing.T) {
 
 	c := open(t, dir)
 	must(t, c.broker.Administer(administer))
-	c.turn(c.declare)
+	c.declare()
 	c.publish("direct", "many", "", proto.PropertyFields{})
 	for range 4 { // which leaves the live messages thinly spread
 		c.fill("before compaction")
@@ -93,7 +94,18 @@ func argument(name string, value proto.Value) proto.Table {
 	return proto.Table(nil).Append(name, value)
 }
 
-func (c *client) declare() (err error) {
+func (c *client) declareQueue(spec broker.QueueSpec) {
+	c.turn(func() error {
+		_, err := c.DeclareQueue(spec, false)
+		return err
+	})
+}
+
+func (c *client) bind(spec broker.BindingSpec) {
+	c.turn(func() error { return c.Bind(spec) })
+}
+
+func (c *client) declare() {
 	for name, arguments := range map[string]proto.Table{
 		"plain": nil, "emptied": nil, "dead": nil,
 		"prioritized":  argument("x-max-priority", proto.Int64(5)),
@@ -103,8 +115,7 @@ func (c *client) declare() (err error) {
 		"retried":      argument("x-delayed-retry-min", proto.Int64(tenYears)),
 		"deduplicated": argument("x-message-deduplication", proto.Bool(true)).Append("x-cache-ttl", proto.Int64(tenYears)),
 	} {
-		_, declareErr := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true, AutoDelete: name == "dying", Arguments: arguments}, false)
-		err = errors.Join(err, declareErr)
+		c.declareQueue(broker.QueueSpec{Name: name, Durable: true, AutoDelete: name == "dying", Arguments: arguments})
 	}
 	for _, spec := range []broker.ExchangeSpec{
 		{Name: "direct", Type: "direct", Arguments: argument("alternate-exchange", proto.String("fanout"))},
@@ -115,8 +126,10 @@ func (c *client) declare() (err error) {
 		{Name: "delayed", Type: "x-delayed-message", Arguments: argument("x-delayed-type", proto.String("direct"))},
 	} {
 		spec.Durable = true
-		_, declareErr := c.DeclareExchange(spec)
-		err = errors.Join(err, declareErr)
+		c.turn(func() error {
+			_, err := c.DeclareExchange(spec)
+			return err
+		})
 	}
 	for _, spec := range []broker.BindingSpec{
 		{Source: "fanout", Destination: "plain"},
@@ -127,23 +140,23 @@ func (c *client) declare() (err error) {
 		{Source: "delayed", Destination: "plain", RoutingKey: "later"},
 		{Source: "amq.direct", Destination: "plain", RoutingKey: "key"},
 	} {
-		err = errors.Join(err, c.Bind(spec))
+		c.bind(spec)
 	}
 	// A checkpoint is compressed only when it is large.
 	for i := range 400 {
 		name := fmt.Sprint("many-", i)
-		_, declareErr := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true}, false)
-		err = errors.Join(err, declareErr, c.Bind(broker.BindingSpec{Source: "direct", Destination: name, RoutingKey: "many"}))
+		c.declareQueue(broker.QueueSpec{Name: name, Durable: true})
+		c.bind(broker.BindingSpec{Source: "direct", Destination: name, RoutingKey: "many"})
 	}
-	return err
 }
 
 func (c *client) fill(body string) {
 	answer := func(queue string, verdict broker.Verdict) {
 		c.turn(func() error {
 			_, err := c.channel.Get(queue, false)
-			return errors.Join(err, c.channel.Answer(c.last.tag, false, verdict))
+			return err
 		})
+		c.turn(func() error { return c.channel.Answer(c.last.tag, false, verdict) })
 	}
 	for _, queue := range []string{"plain", "dying", "counted", "retried"} {
 		c.publish("", queue, body, proto.PropertyFields{})
@@ -160,4 +173,20 @@ func (c *client) fill(body string) {
 	c.publish("", "plain", body, withHeader("BCC", proto.ArrayValue(proto.Array(nil).Append(proto.String("dead")))))
 	c.publish("delayed", "later", body, withHeader("x-delay", proto.Int64(tenYears)))
 	c.publish("", "deduplicated", body, withHeader("x-deduplication-header", proto.String("key")))
+	c.fillFromOtherProtocols(body)
+}
+
+func (c *client) fillFromOtherProtocols(body string) {
+	persistent := proto.PropertyFields{Flags: proto.FlagDeliveryMode, DeliveryMode: 2}
+	retained := broker.TopicPublication{Topic: []byte("a.b/" + body), Properties: persistent.Append(nil), Body: []byte(body), Retain: true}
+	c.turn(func() error { return c.channel.PublishTopic(&retained) })
+	c.turn(func() error { return c.StoreWill(body, []byte(`{"topic":"gone"}`)) })
+	c.turn(func() error { return c.Mark("plain", body) })
+
+	// A durable header, the annotation x-a, the subject s, and a body that is the string v.
+	const sections = "\x00\x53\x70\xc0\x02\x01\x41" + "\x00\x53\x72\xc1\x07\x02\xa3\x03x-a\x41" +
+		"\x00\x53\x73\xc0\x07\x04\x40\x40\x40\xa1\x01s" + "\x00\x53\x77\xa1\x01v"
+	var in message.AMQP10
+	must(c.t, in.Parse([]byte(sections)))
+	c.turn(func() error { return c.channel.PublishAMQP10(nil, []byte("plain"), &in, true) })
 }
