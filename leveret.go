@@ -30,7 +30,7 @@ import (
 )
 
 // Version is Leveret's release.
-const Version = "0.1.0"
+const Version = "0.2.0"
 
 // Server is a running broker.
 type Server struct {

@@ -1,4 +1,4 @@
-// Package bench measures AMQP 0-9-1 brokers and checks every message on the way.
+// Package bench measures AMQP and MQTT brokers and checks every message on the way.
 //
 // [Run] puts each [Workload] to each [Broker] in alternating rounds and returns a [Report].
 //

@@ -8,8 +8,8 @@ maintainer: The Leveret authors <leveretmq@users.noreply.github.com>
 homepage: https://github.com/leveretmq/leveret
 license: Apache-2.0
 description: |
-  AMQP 0-9-1 message broker for RabbitMQ clients
-  A single-node broker whose confirms mean "on disk", with a management API,
+  AMQP, MQTT and STOMP message broker for RabbitMQ clients
+  A broker whose confirms mean "on disk", with replication, a management API,
   a web console, Prometheus metrics and the leveretctl command.
 umask: 0o022
 

@@ -31,7 +31,7 @@ func (version) Run() error {
 func newParser() *kong.Kong {
 	return kong.Must(&commands{},
 		kong.Name("leveret"),
-		kong.Description(`An AMQP 0-9-1 broker whose confirms mean "on disk".`),
+		kong.Description(`An AMQP, MQTT and STOMP broker whose confirms mean "on disk".`),
 		kong.DefaultEnvars(variablePrefix),
 		kong.Vars{"data_dir": "leveret-data", "amqp_listen": "localhost:5672", "http_listen": "localhost:15672"},
 	)

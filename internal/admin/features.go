@@ -13,7 +13,7 @@ var featureFlags = map[string]string{
 	"drop_unroutable_metric":    "Dropped unroutable messages are counted",
 	"empty_basic_get_metric":    "Gets from an empty queue are counted",
 	"implicit_default_bindings": "Bindings of the default exchange are implied",
-	"quorum_queue":              "Queues of type quorum, with one copy",
+	"quorum_queue":              "Queues of type quorum",
 	"stream_filtering":          "Stream consumers can filter",
 	"stream_queue":              "Queues of type stream",
 	"user_limits":               "Connection and channel limits for users",

@@ -175,7 +175,7 @@ func (im *importer) reviewPolicy(v *broker.VHost, component, name string) error 
 		return err
 	}
 	if keys := policy.WithoutEffect(); len(keys) > 0 {
-		im.note("no effect on a single node: " + strings.Join(keys, ", "))
+		im.note("no effect, because every node has every queue: " + strings.Join(keys, ", "))
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ func (p *Policy) addArgument(key string) error {
 	return nil
 }
 
-// WithoutEffect returns the keys of the definition that mean nothing on a single node.
+// WithoutEffect returns the keys of the definition that place a queue on nodes. Here every node has every queue.
 func (p *Policy) WithoutEffect() []string {
 	return slices.DeleteFunc(slices.Clone(clusterPolicyKeys), func(key string) bool { return p.Definition[key] == nil })
 }

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// oldExport has the spellings of older releases, and things that one node cannot do.
+// oldExport has the spellings of older releases, and things that have no effect here.
 //
 //go:embed testdata/old.json
 var oldExport string
@@ -19,7 +19,7 @@ func TestAnOldExportImportsWithNotes(t *testing.T) {
 	n.answers("POST /api/definitions?notes=true", oldExport, `{
 		"imported":{"users":2,"vhosts":1,"permissions":1,"topic_permissions":1,"global_parameters":1,"parameters":2,"policies":1,"queues":2,"exchanges":1,"bindings":1},
 		"notes":[
-		"policy 'ha' in vhost '/shop': no effect on a single node: ha-mode",
+		"policy 'ha' in vhost '/shop': no effect, because every node has every queue: ha-mode",
 		"queue 'ledger' in vhost '/shop': a quorum queue has one copy on a single node",
 		"binding from 'amq.rabbitmq.log' to 'ledger' in vhost '/shop': left out: no exchange 'amq.rabbitmq.log' in vhost '/shop'"]}`)
 	shop := n.as("shop")

@@ -1,7 +1,7 @@
 apiVersion: v2
 name: leveret
-description: An AMQP 0-9-1 broker for RabbitMQ clients, whose confirms mean "on disk"
+description: An AMQP, MQTT and STOMP broker for RabbitMQ clients, whose confirms mean "on disk"
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 home: https://github.com/leveretmq/leveret
