@@ -24,14 +24,18 @@ func (s *session) await(usualSeconds float64, complaint string, check func() err
 		defer func(outer context.Context) { s.ctx = outer }(s.ctx)
 		s.ctx = ctx
 	}
+	var reason error
 	for {
 		err := check()
 		if _, final := errors.AsType[finalError](err); err == nil || final || !mayPass(err) {
 			return err
 		}
+		if reason == nil || s.ctx.Err() == nil { // a try that the deadline cut short says nothing
+			reason = err
+		}
 		select {
 		case <-s.ctx.Done():
-			return failf(exitTimeout, "%s within %v: %v", complaint, s.timeout(), err)
+			return failf(exitTimeout, "%s within %v: %v", complaint, s.timeout(), reason)
 		case <-time.After(retryPause):
 		}
 	}

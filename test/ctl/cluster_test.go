@@ -113,7 +113,7 @@ func TestClusterThatLosesItsNodes(t *testing.T) {
 	ctl.Run("check_if_node_is_quorum_critical")
 	others[0].Kill()
 	brokertest.Eventually(t, "the node is missed", func() bool { return ctl.Try("check_if_node_is_quorum_critical").Status == 69 })
-	at(t, others[1]).Fails(75, "if node "+others[1].Name+" were shut down", "await_online_quorum_plus_one", "-t", "1")
+	at(t, others[1]).Fails(75, "if node "+others[1].Name+" were shut down", "await_online_quorum_plus_one", "-t", "3")
 
 	others[1].Kill()
 	brokertest.Eventually(t, "the majority is missed", func() bool { return strings.Contains(ctl.Try("cluster_status").Stdout, "no majority") })
