@@ -24,7 +24,9 @@ func BenchmarkFailover(b *testing.B) {
 	c := brokertest.StartCluster(b)
 	brokertest.Build(b, "cmd/leveretctl")
 	connect(b, c.Leader().Broker).declare("probe", amqp.Table{"x-max-length": 1}).declare("backlog", nil)
-	fill(b, c.Leader(), *backlog)
+	began := time.Now()
+	fill(b, c.Leader(), *backlog+spares)
+	b.Logf("the backlog took %v to queue", time.Since(began))
 
 	handOver := func(b *testing.B, leader *node) { succeeds(b, ctl(b, leader, "hand_over")) }
 	for _, way := range []struct {
@@ -32,10 +34,10 @@ func BenchmarkFailover(b *testing.B) {
 		silent bool // whether a client does not answer when it is told to close
 		depose func(*testing.B, *node)
 	}{
-		{"kill", false, func(_ *testing.B, leader *node) { leader.Kill() }},
 		{"hand_over", false, handOver},
 		{"hand_over-silent-client", true, handOver},
 		{"SIGTERM", false, func(_ *testing.B, leader *node) { leader.Stop() }},
+		{"kill", false, func(_ *testing.B, leader *node) { leader.Kill() }}, // last, because it marks every message as redelivered
 	} {
 		b.Run(way.name, func(b *testing.B) {
 			measure(b, c, func(leader *node) time.Duration {
@@ -45,6 +47,7 @@ func BenchmarkFailover(b *testing.B) {
 				}
 				return gap(b, c.Others(leader)[0], func() { way.depose(b, leader) })
 			})
+			b.ReportMetric(headIsRedelivered(b, c.Leader()), "redelivered")
 		})
 	}
 	b.Run("rejoin", func(b *testing.B) {
@@ -59,7 +62,21 @@ func BenchmarkFailover(b *testing.B) {
 			return time.Since(began)
 		})
 	})
-	equal(b, connect(b, c.Leader().Broker).count("backlog"), *backlog)
+	equal(b, connect(b, c.Leader().Broker).count("backlog") >= *backlog, true)
+}
+
+// spares is how many messages headIsRedelivered may take.
+const spares = 4
+
+// headIsRedelivered consumes a message that has never been delivered, and returns 1 if it is marked all the same.
+func headIsRedelivered(t testing.TB, n *node) float64 {
+	c := connect(t, n.Broker)
+	d := c.get("backlog")
+	must(t, d.Ack(false))
+	if c.send("probe", "whose confirm covers the ack"); d.Redelivered {
+		return 1
+	}
+	return 0
 }
 
 func measure(b *testing.B, c *brokertest.Cluster, round func(leader *node) time.Duration) {

@@ -135,7 +135,7 @@ func TestADeadFollowerDoesNotFillTheLeadersDisk(t *testing.T) {
 				leader, dead := t.start()
 				dead.Kill()
 				peak := churn(t, leader, c.sentMiB)
-				if t.Logf("the leader took %v", peak); peak.DiskBytes > int64(c.limitMiB)*footprint.MiB {
+				if t.Logf("the leader took %d MiB", peak.DiskBytes/footprint.MiB); peak.DiskBytes > int64(c.limitMiB)*footprint.MiB {
 					t.Errorf("want under %d MiB of disk", c.limitMiB)
 				}
 				keep(t, leader.Broker)

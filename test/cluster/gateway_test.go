@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gobwas/ws"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveretmq/leveret/test/brokertest"
+	"github.com/leveretmq/leveret/test/scale/footprint"
 )
 
 // listen has every node serve more protocols.
@@ -141,6 +143,38 @@ func TestGuestFromElsewhereIsRefusedThroughAFollower(t *testing.T) {
 			equal(t, status, http.StatusUnauthorized)
 		}
 		leader.AwaitLogs("peer=192.0.2.8", 1)
+	})
+}
+
+func TestClientsThatHaveLeftAFollowerHoldNothing(t *testing.T) {
+	const clients = 40
+	try(t, func(t *trial) {
+		leader, follower := t.start()
+		descriptors := func() int64 {
+			return footprint.Of(t, leader.Broker).Descriptors + footprint.Of(t, follower.Broker).Descriptors
+		}
+		before := descriptors()
+		for i := range clients {
+			conn := dial(t, follower.AMQPAddr)
+			if i%2 == 0 {
+				must(t, open(t, conn, guest))
+			}
+			must(t, conn.(*net.TCPConn).SetLinger(i%4/2-1), conn.Close()) // half of them with a reset
+		}
+		eventually(t, "their sockets are closed", func() bool {
+			return !strings.Contains(leader.API("GET", "/api/connections", ""), "name") && descriptors() < before+clients/4
+		})
+	})
+}
+
+func TestTheLargestMessagePassesThroughAFollowerAndOutlivesTheLeader(t *testing.T) {
+	body := strings.Repeat("16 bytes of text", 1<<20)
+	try(t, func(t *trial) {
+		leader, follower := t.start()
+		connect(t, follower.Broker).declare("q", nil).send("q", body)
+		leader.Kill()
+		_, follower = t.settle()
+		equal(t, string(connect(t, follower.Broker).get("q").Body) == body, true)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"testing"
 
@@ -31,6 +32,22 @@ func TestAnEmptiedNodeDoesNotVoteUntilItHasCaughtUp(t *testing.T) {
 		leader.Kill()
 		t.settle()
 		expectKept(t, emptied.Broker)
+	})
+}
+
+func TestANodeWhoseOldDirectoryIsPutBackCatchesUp(t *testing.T) {
+	try(t, func(t *trial) {
+		_, n := t.start()
+		n.Stop()
+		old := t.TempDir()
+		succeeds(t, exec.Command("cp", "--archive", n.Dir+"/.", old))
+		n.Restart()
+		t.keepOn(n)
+		n.Kill()
+		n.Dir = old
+		t.start()
+		t.handOver(n)
+		expectKept(t, n.Broker)
 	})
 }
 
