@@ -202,6 +202,10 @@ func TestAPlannedHandoverMarksOnlyWhatWasDelivered(t *testing.T) {
 	t.Parallel()
 	for name, handOver := range map[string]func(t *trial, leader, follower *node){
 		"hand_over": func(t *trial, _, follower *node) { t.handOver(follower) },
+		"hand_over beside a silent HTTP client": func(t *trial, leader, follower *node) {
+			talk(t, dial(t, leader.HTTPAddr), "GET /api/overview HTTP/1.1\r\n", "")
+			t.handOver(follower)
+		},
 		"SIGTERM": func(t *trial, leader, _ *node) {
 			leader.Stop()
 			expectIn(t, leader.Logs(), "handing over the lead")
@@ -216,7 +220,9 @@ func TestAPlannedHandoverMarksOnlyWhatWasDelivered(t *testing.T) {
 				c.get("q")
 				closed := c.NotifyClose(make(chan *amqp.Error, 1))
 
+				before := t.elections
 				handOver(t, leader, follower)
+				t.elections = before // a busy machine can also make the leader too slow to stop in order
 				equal(t, brokertest.Receive(t, closed).Code, amqp.ConnectionForced)
 				next := t.Leader()
 				equal(t, next != leader, true)

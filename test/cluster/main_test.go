@@ -42,6 +42,7 @@ const maxTrials = 6
 func try(t *testing.T, test func(t *trial)) {
 	t.Parallel()
 	brokertest.Build(t, "cmd/leveret")
+	brokertest.Build(t, "cmd/leveretctl")
 	for left := maxTrials - 1; ; left-- {
 		tr, began := &trial{TB: t}, time.Now()
 		tr.run(func() {
