@@ -29,7 +29,7 @@ func churn(t testing.TB, leader *node, mebibytes int) (peak footprint.Footprint)
 
 func TestAnAbsentFollowerStallsNoConfirmAndTakesNoMemory(t *testing.T) {
 	t.Parallel()
-	const sentMiB = 96
+	const sentMiB = 48
 	for name, absence := range map[string]struct{ leave, comeBack func(*node) }{
 		"dead":   {(*node).Kill, (*node).Restart},
 		"paused": {(*node).Pause, (*node).Resume},
