@@ -39,6 +39,7 @@ const (
 type Conn struct {
 	// Used by any goroutine.
 	signals           atomic.Uint32 // not zero while the connection is in the mailbox
+	socket            socket        // never changes
 	next              *Conn         // belongs to whoever set the first signal, and then to the mailbox
 	bytesIn, bytesOut atomic.Uint64
 	loop              *loop
@@ -56,7 +57,6 @@ type Conn struct {
 	inputErr error  // why there will be no more input than c.in
 	writeErr error  // once set, output is discarded
 
-	socket     socket
 	state      state
 	paused     bool
 	suspended  bool // until the next Wake

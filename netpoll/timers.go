@@ -2,10 +2,12 @@ package netpoll
 
 import (
 	"container/heap"
-	"math"
 	"sync"
 	"time"
 )
+
+// longestWait keeps a time from overflowing.
+const longestWait = 100 * 365 * 24 * time.Hour
 
 // timers signals a loop's connections when their times come. A [time.Timer] for each would take ten times the memory.
 type timers struct {
@@ -26,7 +28,7 @@ func (t *timers) set(c *Conn, after time.Duration, signal uint32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now, wasSet := time.Since(epoch), c.timer.signal != 0
-	c.timer.at, c.timer.signal = now+min(after, math.MaxInt64-now), signal
+	c.timer.at, c.timer.signal = now+min(after, longestWait), signal
 	if wasSet {
 		heap.Fix(&t.waiting, int(c.timer.index))
 	} else {

@@ -30,9 +30,23 @@ func (r *reading) add(other reading) {
 	}
 }
 
+// point is a reading without the zeros at its end. Most subjects use only the first places.
 type point struct {
 	atMillis int64
-	reading  reading
+	values   []float64
+}
+
+func newPoint(atMillis int64, r reading) point {
+	used := len(r)
+	for used > 0 && r[used-1] == 0 {
+		used--
+	}
+	return point{atMillis, append([]float64(nil), r[:used]...)}
+}
+
+func (p point) reading() (r reading) {
+	copy(r[:], p.values)
+	return r
 }
 
 // series holds the moments at which a reading changed, oldest first. Points are never overwritten,
@@ -42,7 +56,7 @@ type series []point
 func (s series) at(millis int64) (r reading) {
 	if len(s) > 0 {
 		after := sort.Search(len(s), func(i int) bool { return s[i].atMillis > millis })
-		r = s[max(after-1, 0)].reading
+		r = s[max(after-1, 0)].reading()
 	}
 	return r
 }
@@ -53,7 +67,7 @@ func (s series) with(r reading, now ticks, memory time.Duration) series {
 		if len(s) == 0 && now.previous < now.latest {
 			s = append(s, point{atMillis: now.previous})
 		}
-		s = append(s, point{now.latest, r})
+		s = append(s, newPoint(now.latest, r))
 	}
 	for len(s) > 1 && s[1].atMillis < now.latest-memory.Milliseconds() {
 		s = s[1:]

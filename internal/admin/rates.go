@@ -112,11 +112,11 @@ func (t *trend) points(w window) (points []point) {
 		return nil
 	}
 	now := time.Now().UnixMilli()
-	points = append(points, point{now, t.now})
+	points = append(points, newPoint(now, t.now))
 	// Counted from a sampling, so that each step holds the same number of them.
 	for at := t.sinceMillis; at >= max(now-w.ageMillis, t.startMillis-sampleInterval.Milliseconds()/2); at -= w.stepMillis {
 		if at < now {
-			points = append(points, point{at, t.at(at + sampleInterval.Milliseconds()/2)})
+			points = append(points, newPoint(at, t.at(at+sampleInterval.Milliseconds()/2)))
 		}
 	}
 	return points
@@ -129,8 +129,9 @@ func (t *trend) describe(into object, place int, names []string, w window) objec
 		d := details{Rate: rates[place+i]}
 		var sum float64
 		for _, p := range points {
-			d.Samples = append(d.Samples, sample{p.reading[place+i], p.atMillis})
-			sum += p.reading[place+i]
+			value := p.reading()[place+i]
+			d.Samples = append(d.Samples, sample{value, p.atMillis})
+			sum += value
 		}
 		if n := len(points); n > 1 {
 			newest, oldest := d.Samples[0], d.Samples[n-1]

@@ -85,7 +85,7 @@ type Client struct {
 
 	mailMu    sync.Mutex
 	mail      []*Consumer // those that have been given something to send
-	exclusive map[*Queue]struct{}
+	exclusive few.Map[*Queue, Queue]
 }
 
 type turnState struct {

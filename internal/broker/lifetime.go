@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/policy"
@@ -153,20 +152,17 @@ func (c *Client) own(q *Queue, exists bool) {
 	}
 	c.mailMu.Lock()
 	defer c.mailMu.Unlock()
-	switch {
-	case !exists:
-		delete(c.exclusive, q)
-	case c.exclusive == nil:
-		c.exclusive = map[*Queue]struct{}{q: {}}
-	default:
-		c.exclusive[q] = struct{}{}
+	if exists {
+		c.exclusive.Put(q, q)
+	} else {
+		c.exclusive.Delete(q)
 	}
 }
 
 func (c *Client) exclusiveQueues() []*Queue {
 	c.mailMu.Lock()
 	defer c.mailMu.Unlock()
-	return slices.Collect(maps.Keys(c.exclusive))
+	return slices.Collect(c.exclusive.Values())
 }
 
 // orphan is the task of deleting an exclusive queue whose client has gone.

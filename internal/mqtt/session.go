@@ -43,11 +43,11 @@ type Session struct {
 	will    *will
 
 	queue    string
-	declared bool
-	hasQueue bool          // and its consumer
-	durable  bool          // the queue is
 	kept     *broker.Queue // the queue, if it is durable and has its consumer
-	expiry   uint32        // seconds for which the session outlasts the connection
+	declared bool
+	hasQueue bool   // and its consumer
+	durable  bool   // the queue is
+	expiry   uint32 // seconds for which the session outlasts the connection
 
 	steps    front.Steps // of the first packet in the input
 	blocked  bool        // that packet waits for an alarm to end
@@ -234,6 +234,9 @@ func (s *Session) runTimers() error {
 	}
 	if !s.link.CheckDue() {
 		return nil
+	}
+	if len(s.inFlight) == 0 { // a map never shrinks
+		s.inFlight = nil
 	}
 	if err := s.link.CheckStall(); err != nil {
 		return err
