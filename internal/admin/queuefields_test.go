@@ -23,7 +23,7 @@ func TestDrainTimeFollowsTheNetRate(t *testing.T) {
 	// It held 1,030 messages 1,000 seconds ago, so it loses one a second.
 	since := time.Now().Add(-1000 * time.Second).UnixMilli()
 	s.history.ticks.previous = since
-	s.history.vhosts = map[*broker.VHost]*vhostHistory{v: {subjects: map[any]series{q: {{since, reading{placeMessages: 1030}}}}}}
+	s.history.vhosts = map[*broker.VHost]*vhostHistory{v: {subjects: map[any]series{q: {newPoint(since, reading{placeMessages: 1030})}}}}
 	if got := drainTime(); got != 30.0 {
 		t.Errorf("30 messages at one a second drain in %v", got)
 	}
