@@ -63,6 +63,8 @@ func (a *attachment) openSource() (err error) {
 	}
 	if q := a.session.connection.vhost.Queue(spec.Queue); q != nil && q.Type() == "stream" {
 		a.filter, a.ours.OfferedCapabilities = applyFilters(&spec, a.source.Filter), streamCapabilities
+	} else if a.source.DistributionMode.Is("copy") && a.temporary == "" && spec.Queue != broker.DirectReplyTo {
+		return conditionf(notImplemented, "Attach refused: only a stream has the distribution mode 'copy'; browsing queue '%s' would remove its messages", spec.Queue)
 	}
 	if a.consumer, err = a.session.core.ConsumeMetered(spec); err != nil {
 		return err

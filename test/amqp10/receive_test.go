@@ -260,6 +260,19 @@ func filters(values ...[]byte) wire.Value {
 	return peer.Map(wire.AppendSymbol, pairs...)
 }
 
+func TestBrowsingIsRefusedWhereItWouldConsume(t *testing.T) {
+	s := start(t)
+	s.fill("q", nil)
+	s.fill("s", amqp.Table{"x-queue-type": "stream"})
+	p := s.connect()
+	browse := func(handle uint32, address string) string {
+		return p.Attach(peer.Receiver(handle, wire.Terminus{Address: address, DistributionMode: wire.Symbol([]byte("copy"))})).Text
+	}
+	contains(t, browse(0, "/queues/s"), "attach 0")
+	contains(t, browse(1, "/topic/news"), "attach 1")
+	contains(t, browse(2, "/queues/q"), "detach 2: amqp:not-implemented")
+}
+
 func TestStreamOffsetsAndFilters(t *testing.T) {
 	s := start(t)
 	s.fill("s", amqp.Table{"x-queue-type": "stream"})
