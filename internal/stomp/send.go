@@ -69,12 +69,26 @@ func (s *Session) prepareToSend(f *frame, d destination, fields *proto.PropertyF
 		}
 		s.noteDeclared(queue.Name)
 	}
+	if err := s.checkQueueExists(f, d); err != nil {
+		return err
+	}
 	if !bytes.HasPrefix(fields.ReplyTo, []byte(tempPrefix)) {
 		return nil
 	}
 	name, err := s.replyQueue(string(fields.ReplyTo))
 	fields.ReplyTo = []byte(name)
 	return err
+}
+
+// checkQueueExists keeps a receipt from being given for a message to a missing queue. A reply may well outlive its queue.
+func (s *Session) checkQueueExists(f *frame, d destination) error {
+	if d.kind != existingKind || !f.has("receipt") || s.vhost.Queue(string(d.key)) != nil {
+		return nil
+	}
+	if text, _ := f.lookUp("destination"); bytes.HasPrefix(text, []byte(replyPrefix)) || bytes.HasPrefix(d.key, []byte(broker.DirectReplyTo)) {
+		return nil
+	}
+	return passingf("Invalid destination", "There is no queue '%s'; /queue/NAME would declare it", d.key)
 }
 
 // textProperty returns the property that a header stands for, if that is a short string.
@@ -105,7 +119,7 @@ func textProperty(p *proto.PropertyFields, name []byte) (proto.PropertyFlag, *[]
 // readProperties turns a SEND's headers into a message's properties. Those that are none become its headers.
 func readProperties(p *proto.PropertyFields, f *frame) error {
 	p.Flags = proto.FlagHeaders
-	if f.flag("persistent", false) {
+	if f.flag("persistent", f.has("persistent")) { // such as 1, which is how PHP writes true
 		p.Flags, p.DeliveryMode = p.Flags|proto.FlagDeliveryMode, message.PersistentMode
 	}
 	for _, h := range f.headers {

@@ -231,3 +231,10 @@ func TestTheLargestMessageArrivesWhole(t *testing.T) {
 		equal(t, c.Expect("MESSAGE", "").Body == body, true)
 	}
 }
+
+func TestAReceiptIsNotGivenForAMissingQueue(t *testing.T) {
+	c := start(t).connect()
+	c.Raw("SEND\ndestination:/amq/queue/misspelt\npersistent:true\nreceipt:a\n\n1\x00")
+	c.Expect("ERROR", "no queue 'misspelt'")
+	c.Do("SEND", "destination:/reply-queue/gone")
+}
