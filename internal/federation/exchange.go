@@ -2,6 +2,7 @@ package federation
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -47,6 +48,9 @@ func (x *exchangeLink) PrepareSource(ctx context.Context, l relay.Link) error {
 	x.here = message.Place{Cluster: x.relay.Broker.ClusterName(), VHost: x.key.vhost}
 	x.there = message.Place{Cluster: l.ClusterName(), VHost: l.Address.VHost}
 	x.thereEntry = x.there.Entry()
+	if err := x.refuseItself(ctx, l); err != nil {
+		return err
+	}
 	if x.here == x.there && x.plan.maxHops > 1 && !l.Address.Local() {
 		return fmt.Errorf("both brokers are named '%s', so a message's second hop would be taken for a circle; rename one with set_cluster_name", x.here.Cluster)
 	}
@@ -59,6 +63,24 @@ func (x *exchangeLink) PrepareSource(ctx context.Context, l relay.Link) error {
 		}
 	}
 	return l.Consume(ctx, broker.ConsumerSpec{Queue: x.saved.Queue, Tag: x.tag()}, x.plan.prefetch.At(l.Address))
+}
+
+// refuseItself fails if the upstream is this very exchange under a host's name, which would give each message twice.
+// Two brokers may have one name, so it declares an exchange there and looks for it here.
+func (x *exchangeLink) refuseItself(ctx context.Context, e relay.End) error {
+	if x.here != x.there || x.key.name != x.key.upstreamName {
+		return nil
+	}
+	probe := broker.ExchangeSpec{Name: "federation: probe " + rand.Text(), Type: "fanout", Internal: true, Arguments: purpose}
+	if err := e.DeclareExchange(ctx, probe); err != nil {
+		return err
+	}
+	v := x.relay.Broker.VHost(x.key.vhost)
+	itself := v != nil && v.Exchange(probe.Name) != nil
+	if err := e.DeleteExchange(ctx, probe.Name); err != nil || !itself {
+		return err
+	}
+	return x.errOwnUpstream()
 }
 
 func (x *exchangeLink) ensureExchange(ctx context.Context, e relay.End) error {

@@ -53,7 +53,7 @@ func (l *link) Run(ctx, lifetime context.Context) {
 		r.Report(p.err)
 		return
 	case l.key.name == l.key.upstreamName && r.Sources.Overlap(r.Destinations):
-		r.Report(errors.New("the " + l.key.kind + " is its own upstream"))
+		r.Report(l.errOwnUpstream())
 		return
 	case p.paused:
 		r.Progress.SetState(relay.StatePaused, "")
@@ -68,6 +68,10 @@ func (l *link) Run(ctx, lifetime context.Context) {
 		defer p.exchange.WatchBindings(x)()
 	}
 	r.Run(ctx, lifetime)
+}
+
+func (l *link) errOwnUpstream() error {
+	return errors.New("the " + l.key.kind + " is its own upstream")
 }
 
 func (l *link) tag() string {

@@ -177,6 +177,8 @@ func TestBrokersOfOneNameDoNotShareAQueue(t *testing.T) {
 	first.awaitFailure("set_cluster_name")
 	first.setUpstream("up", up, keys{"uri": "amqp://"})
 	first.awaitFailure("its own upstream")
+	second.setUpstream("up", second, nil) // by its host and port
+	second.awaitFailure("its own upstream")
 }
 
 func TestLinkActsAsTheUpstreamsOwner(t *testing.T) {
