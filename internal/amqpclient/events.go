@@ -2,6 +2,8 @@ package amqpclient
 
 import (
 	"errors"
+
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -26,17 +28,25 @@ type Message struct {
 	Tag                                    uint64 // 0 if it was returned
 	Exchange, RoutingKey, Properties, Body []byte
 	Redelivered                            bool
+	// Original is the message as AMQP 1.0 sent it, if it is from this broker and its consumer asked for that.
+	Original *message.AMQP10
 }
 
 // Size is about how much memory the message takes.
 func (m *Message) Size() int {
-	return len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Body) + overheadBytes
+	size := len(m.Exchange) + len(m.RoutingKey) + len(m.Properties) + len(m.Body) + overheadBytes
+	if m.Original != nil {
+		size += m.Original.Size()
+	}
+	return size
 }
 
 // Publication is a message to publish.
 type Publication struct {
 	Exchange, RoutingKey, Properties, Body []byte
 	Mandatory                              bool
+	// Original is published in place of Properties and Body, if the destination is this broker.
+	Original *message.AMQP10
 }
 
 // Answer is the broker's ack, nack or return of publishes, which are numbered from 1 after confirm.select.

@@ -19,6 +19,10 @@ func (ch *Channel) adopt(b *batch, m *message.Message, in *message.AMQP10) error
 			return errUserID(refusal.Forbidden, user, claimed.Data)
 		}
 	}
+	// Beside the headers go the flags, the table's length, the delivery mode and the priority.
+	if size := len(in.Headers) + 8; size > message.MaxPropertiesBytes {
+		return errLargeProperties(size)
+	}
 	r := &b.routing
 	if b.stage.editor.Adopt(m, in) {
 		r.keys = message.AppendKeys(r.keys[:0], m)

@@ -60,7 +60,7 @@ func (ch *Channel) publish(p *Publication, t *topicParts, in *message.AMQP10) er
 	}
 	m.Persistent = r.properties.DeliveryMode() == message.PersistentMode
 	movedIn := false
-	if r.properties.Has(proto.FlagHeaders | proto.FlagExpiration | proto.FlagReplyTo | proto.FlagUserID) {
+	if in == nil && r.properties.Has(proto.FlagHeaders|proto.FlagExpiration|proto.FlagReplyTo|proto.FlagUserID) {
 		if movedIn, err = ch.interpret(b, x, &m); err != nil {
 			return err
 		}

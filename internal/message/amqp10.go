@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"hash/maphash"
 
 	"github.com/leveretmq/leveret/internal/field"
@@ -30,7 +31,32 @@ type AMQP10 struct {
 	header      amqp10.Header
 	annotations amqp10.Value
 	copies      amqp10.Value // the x-cc annotation
+	// Headers is what the broker has added to a message that it moves on. A client's has none.
+	Headers proto.Table
 }
+
+// CopyAMQP10 returns a stored message in a form that can be published again, or nil if it did not come from AMQP 1.0.
+func CopyAMQP10(m *Message) *AMQP10 {
+	if !isBare(m) {
+		return nil
+	}
+	fields := fieldsOf(m)
+	in := &AMQP10{Headers: bytes.Clone(fields.Headers)}
+	_ = in.Split(bytes.Clone(m.Body))
+	in.header = amqp10.Header{
+		Durable:  fields.DeliveryMode == PersistentMode,
+		Priority: fields.Priority, HasPriority: fields.Flags&proto.FlagPriority != 0,
+		TTL: headerTTL(m.TTL), HasTTL: m.HasTTL,
+	}
+	in.annotations = amqp10.Section(bytes.Clone(note(m, noteAnnotations)))
+	if copies := in.annotations.Get(ccAnnotation); isListOfStrings(copies) {
+		in.copies = copies
+	}
+	return in
+}
+
+// Size is about how much memory the message takes.
+func (in *AMQP10) Size() int { return len(in.Bare) + len(in.annotations.Data) + len(in.Headers) }
 
 // Parse reads and checks a transfer's payload, which it then aliases. Like RabbitMQ it does not look inside the body.
 func (in *AMQP10) Parse(payload []byte) error {
@@ -100,7 +126,10 @@ func isListOfStrings(v amqp10.Value) bool {
 // Adopt gives a message the properties, notes and time to live of one from AMQP 1.0, whose bare
 // message is its body. It reports whether it has further routing keys.
 func (e *Editor) Adopt(m *Message, in *AMQP10) (hasCopies bool) {
-	fields := proto.PropertyFields{DeliveryMode: PersistentMode, Priority: in.header.Priority}
+	fields := proto.PropertyFields{DeliveryMode: PersistentMode, Priority: in.header.Priority, Headers: in.Headers}
+	if len(in.Headers) > 0 {
+		fields.Flags |= proto.FlagHeaders
+	}
 	if in.header.Durable {
 		fields.Flags |= proto.FlagDeliveryMode
 	}

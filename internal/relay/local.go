@@ -9,6 +9,7 @@ import (
 	"github.com/leveretmq/leveret/internal/amqpclient"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // local is an end in this broker. It is an ordinary client, so the broker holds it to its user's permissions.
@@ -18,6 +19,7 @@ type local struct {
 	channel *broker.Channel
 	events  amqpclient.Events
 	paused  bool
+	editor  message.Editor
 
 	// What the broker has not taken yet.
 	unpublished []amqpclient.Publication
@@ -165,7 +167,7 @@ func (l *local) turn() {
 			l.unacked = 0
 		}
 		for len(l.unpublished) > 0 && l.events.Err == nil {
-			if err := l.channel.Publish((*broker.Publication)(&l.unpublished[0])); err != nil {
+			if err := l.publishOne(&l.unpublished[0]); err != nil {
 				return err
 			}
 			l.unpublished = l.unpublished[1:]
@@ -178,6 +180,13 @@ func (l *local) turn() {
 	}
 }
 
+func (l *local) publishOne(p *amqpclient.Publication) error {
+	if p.Original != nil {
+		return l.channel.PublishAMQP10(p.Exchange, p.RoutingKey, p.Original, p.Mandatory)
+	}
+	return l.channel.Publish(&broker.Publication{Exchange: p.Exchange, RoutingKey: p.RoutingKey, Properties: p.Properties, Body: p.Body, Mandatory: p.Mandatory})
+}
+
 func (l *local) Close() {
 	if l.unacked != 0 { // or its messages would be moved again
 		_ = l.client.Do(context.Background(), func() error { return l.channel.Answer(l.unacked, true, broker.Ack) })
@@ -188,7 +197,11 @@ func (l *local) Close() {
 // Full implements broker.Output, as do the methods below.
 func (l *local) Full() bool { return l.paused || l.events.Full() }
 
-func (l *local) Deliver(d *broker.Delivery) { l.events.AddMessage(l.copyMessage(d)) }
+func (l *local) Deliver(d *broker.Delivery) {
+	m := l.copyMessage(d)
+	m.Original = message.CopyAMQP10(d.Message)
+	l.events.AddMessage(m)
+}
 
 func (l *local) Return(d *broker.Delivery) {
 	l.events.AddAnswer(amqpclient.Answer{Returned: l.copyMessage(d)})
@@ -200,8 +213,12 @@ func (l *local) Confirm(c broker.Confirm) {
 
 func (l *local) Cancelled(uint16, string) { l.events.Fail(amqpclient.ErrCancelled) }
 
+// copyMessage converts a return as it does a delivery, since the two are matched by their bodies.
 func (l *local) copyMessage(d *broker.Delivery) *amqpclient.Message {
-	m := l.events.NewMessage(d.Tag, d.Exchange, d.RoutingKey, d.Properties, len(d.Body))
-	m.Body, m.Redelivered = append(m.Body, d.Body...), d.Redelivered
+	converted := *d.Message
+	l.editor.Reset()
+	l.editor.To091(&converted)
+	m := l.events.NewMessage(d.Tag, d.Exchange, d.RoutingKey, converted.Properties, len(converted.Body))
+	m.Body, m.Redelivered = append(m.Body, converted.Body...), d.Redelivered
 	return m
 }

@@ -18,8 +18,8 @@ var (
 	contentSeed = maphash.MakeSeed()
 )
 
-// message is a delivery from the source.
-type message struct {
+// delivery is a message from the source.
+type delivery struct {
 	*amqpclient.Message
 	sentKey   []byte // the routing key that it was last published with
 	confirmed bool
@@ -29,12 +29,12 @@ type message struct {
 // to take is sent again from here: giving it back would count towards the source's delivery limit.
 type window struct {
 	memory *broker.Memory
-	held   []*message // in the source's order
+	held   []*delivery // in the source's order
 	bytes  int
 	next   int // held[next:] have not been sent since the last rewind
 
-	inFlight []*message // by publish number; nil once answered
-	answered uint64     // the publish number before inFlight[0]
+	inFlight []*delivery // by publish number; nil once answered
+	answered uint64      // the publish number before inFlight[0]
 	// maxInFlight is 0 until a failure. It then starts at one and grows with each confirm,
 	// so a message that always fails is soon sent alone, and no others are repeated with it.
 	maxInFlight int
@@ -46,7 +46,7 @@ type window struct {
 
 func (w *window) hold(messages []*amqpclient.Message) {
 	before := w.bytes
-	entries := make([]message, len(messages))
+	entries := make([]delivery, len(messages))
 	for i, m := range messages {
 		w.bytes += m.Size()
 		entries[i].Message = m

@@ -14,7 +14,7 @@ const (
 	timestampHeader = "x-shovelled-timestamp"
 )
 
-func (s *shovel) Address(_ *amqpclient.Message, p *amqpclient.Publication) (err error) {
+func (s *shovel) Address(m *amqpclient.Message, p *amqpclient.Publication) (err error) {
 	if s.publishTo.exchange != nil {
 		p.Exchange = s.publishTo.exchange
 	}
@@ -28,7 +28,19 @@ func (s *shovel) Address(_ *amqpclient.Message, p *amqpclient.Publication) (err 
 	if len(s.overrides) > 0 || s.forwardHeaders || s.timestampHeader {
 		p.Properties, err = relay.EditProperties(p.Properties, s.edit)
 	}
+	if m.Original != nil {
+		original := *m.Original // the message may be sent again
+		fields := proto.PropertyFields{Headers: original.Headers}
+		s.edit(&fields)
+		original.Headers = fields.Headers
+		p.Original = &original
+	}
 	return err
+}
+
+// keepsOriginals reports whether a message from AMQP 1.0 is moved as it came. Its properties cannot then be changed.
+func (s *shovel) keepsOriginals() bool {
+	return len(s.overrides) == 0 && s.relay.To.Address.Local()
 }
 
 func (s *shovel) edit(p *proto.PropertyFields) {

@@ -92,7 +92,7 @@ func (s *shovel) consume(ctx context.Context, l relay.Link, prefetch int) error 
 	queue, position := s.sourceQueue(), &s.saved.Stream
 	s.stream = streamReader{}
 	consumeWith := func(arguments proto.Table) error {
-		return l.Consume(ctx, broker.ConsumerSpec{Queue: queue, Arguments: arguments}, prefetch)
+		return l.Consume(ctx, broker.ConsumerSpec{Queue: queue, Arguments: arguments, AMQP10: s.keepsOriginals()}, prefetch)
 	}
 	if l.Address.Local() {
 		if q := s.localQueue(l.Address.VHost, queue); q == nil || q.Type() != "stream" {

@@ -68,13 +68,45 @@ func TestTheAPIAndTracesShowAMessageConverted(t *testing.T) {
 	brokertest.Equal(t, s.receiver(queue).receive(accepted).Bare, order)
 }
 
-func TestAShovelMovesAMessageConverted(t *testing.T) {
+func TestAShovelInOneBrokerKeepsTheBareMessage(t *testing.T) {
+	b, s := leveretStage(t)
+	from, to := s.declare("from", nil), s.declare("to", nil)
+	bare := append(fields{amqp10.Subject: str("news")}.section(), data("one")...)
+	header := (&amqp10.Header{Durable: true, Priority: 5, HasPriority: true, TTL: 600_000, HasTTL: true}).Append(nil)
+	s.sender(from).send(header, annotations(sym("x-mine"), uuid), bare)
+	s.sender(from).send(durable, order)
+	s.sender(from).send(header, bare)
+	b.API("PUT", "/api/parameters/shovel/%2F/s", fmt.Sprintf(`{"value":{"src-uri":"amqp://","src-queue":%q,"dest-uri":"amqp://",
+		"dest-exchange":"amq.direct","dest-exchange-key":"late","dest-add-forward-headers":true}}`, from))
+	brokertest.Eventually(t, "a returned message to be held", func() bool {
+		return strings.Contains(b.API("GET", "/api/shovels", ""), "has no route")
+	})
+	s.bind(to, "amq.direct", "late", nil)
+
+	receiver := s.receiver(to)
+	got := receiver.receive(accepted)
+	brokertest.Equal(t, got.Bare, bare)
+	shown := describeValue(amqp10.Section(got.MessageAnnotations))
+	contains(t, shown, `"x-mine": uuid`, `"x-shovelled"`)
+	brokertest.Equal(t, strings.Count(shown, "shovel-name"), 1)
+	var gotHeader amqp10.Header
+	brokertest.Must(t, gotHeader.Read(got.Header))
+	brokertest.Equal(t, gotHeader, amqp10.Header{Durable: true, Priority: 5, HasPriority: true, TTL: 600_000, HasTTL: true, FirstAcquirer: true})
+	brokertest.Equal(t, receiver.receive(accepted).Bare, order)
+	brokertest.Equal(t, receiver.receive(accepted).Bare, bare)
+}
+
+func TestAShovelThatSetsPropertiesMovesAMessageConverted(t *testing.T) {
 	b, s := leveretStage(t)
 	from, to := s.declare("from", nil), s.declare("to", nil)
 	s.sender(from).send(durable, annotations(sym("x-mine"), str("m")), application(str("BCC"), list(str(from))), described(amqp10.SectionValue, long(7)))
-	b.API("PUT", "/api/parameters/shovel/%2F/s", fmt.Sprintf(`{"value":{"src-uri":"amqp://","src-queue":%q,"dest-uri":"amqp://","dest-queue":%q}}`, from, to))
+	b.API("PUT", "/api/parameters/shovel/%2F/s", fmt.Sprintf(`{"value":{"src-uri":"amqp://","src-queue":%q,"dest-uri":"amqp://","dest-queue":%q,
+		"dest-publish-properties":{"priority":3}}}`, from, to))
 	got := s.receiver(to).receive(accepted)
 	brokertest.Equal(t, got.Bare, described(amqp10.SectionValue, long(7)))
+	var header amqp10.Header
+	brokertest.Must(t, header.Read(got.Header))
+	brokertest.Equal(t, header.Priority, 3)
 	contains(t, describeValue(amqp10.Section(got.MessageAnnotations)), `"x-mine": string "m"`)
 }
 
