@@ -2,6 +2,7 @@ package amqpclient
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,7 +29,9 @@ var capabilities = func() (table proto.Table) {
 // Handshake logs in and opens the channel. The transport has queued proto.Header, and nothing else.
 func Handshake(t Transport, c *Config) (Tuning, error) {
 	var start proto.ConnectionStart
-	if err := Await(t, &start); err != nil {
+	if err := Await(t, &start); errors.Is(err, context.DeadlineExceeded) {
+		return Tuning{}, fmt.Errorf("the peer took the connection and said nothing, as a port that is not for AMQP may: %w", err)
+	} else if err != nil {
 		return Tuning{}, withoutPassword(err, c.Password)
 	}
 	name, _ := start.ServerProperties.Get("cluster_name")

@@ -128,7 +128,7 @@ func TestNextURIIsTriedWhenOneFails(t *testing.T) {
 	silent, chatty := impostor(t, "")+"?connection_timeout=50", impostor(t, "220 private banner\r\n")
 	h.put("app", keys{"dest-uri": []string{silent, chatty}, "reconnect-delay": 0})
 	h.awaitState("terminated", "does not speak valid AMQP")
-	timedOut := regexp.MustCompile("deadline exceeded|i/o timeout") // the second, if even the dial took too long
+	timedOut := regexp.MustCompile("not for AMQP.*deadline exceeded|dial tcp") // the second, if even the dial took too long
 	if reason := h.status().Reason; !timedOut.MatchString(reason) || strings.Contains(reason, "banner") {
 		t.Errorf("the reason is %q", reason)
 	}
