@@ -102,6 +102,9 @@ func (s *Server) serve(w http.ResponseWriter, original *http.Request, who auth.P
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r := &request{Request: original, response: w, who: who, client: s.options.Proxies.ClientOf(original.RemoteAddr, original.Header), query: original.URL.Query()}
+	// net/http ends the answer only when this returns, so whoever has an answer finds the change in the log.
+	trail := s.broker.Audit()
+	defer trail.FlushChanges(trail.Changes())
 	if err := s.dispatch(r); err != nil {
 		s.recordRefusal(r, err)
 		r.fail(err)

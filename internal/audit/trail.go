@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,8 @@ const (
 	maxPending = 5000
 	// gathering is how long events wait for more, so that a busy loop need not wake a thread for each.
 	gathering = 5 * time.Millisecond
+	// maxFlushWait is how long a log that takes nothing can hold up the answer to a change.
+	maxFlushWait = time.Second
 )
 
 // Trail is a broker's events. It is safe for concurrent use.
@@ -27,6 +30,7 @@ type Trail struct {
 	publish func(*Event)
 
 	sending sync.Mutex // taken before mu
+	changes atomic.Uint64
 
 	mu        sync.Mutex
 	lastID    uint64
@@ -74,6 +78,9 @@ func (t *Trail) add(given Event, details []any) {
 	t.recent[class] = append(t.recent[class], e)
 	if t.waiting[class] == maxPending { // a sum of dropped events, while the log takes nothing
 		return
+	}
+	if class == Change {
+		t.changes.Add(1)
 	}
 	t.waiting[class]++
 	t.pending = append(t.pending, e)
@@ -127,6 +134,25 @@ func (t *Trail) send() {
 
 // Flush returns once the events so far have been logged.
 func (t *Trail) Flush() { t.send() }
+
+// Changes returns how many events of the class [Change] there have been.
+func (t *Trail) Changes() uint64 { return t.changes.Load() }
+
+// FlushChanges is Flush if there has been a change since Changes gave a count. It gives up on a log that is stuck.
+func (t *Trail) FlushChanges(since uint64) {
+	if t.Changes() == since {
+		return
+	}
+	logged := make(chan struct{})
+	go func() {
+		t.send()
+		close(logged)
+	}()
+	select {
+	case <-logged:
+	case <-time.After(maxFlushWait):
+	}
+}
 
 // Close logs what is left. Later events are ignored.
 func (t *Trail) Close() {

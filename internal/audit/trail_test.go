@@ -56,6 +56,7 @@ func TestAStuckLogHoldsNobodyUpAndTakesBoundedMemory(t *testing.T) {
 		trail.Record(Event{Kind: QueueCreated, By: Actor{User: strconv.Itoa(i % 7)}, Name: long}, "reason", long)
 	}
 	trail.Record(Event{Kind: QueuePurged})
+	trail.FlushChanges(0)
 	recent := trail.Recent()
 	if len(recent) != maxRecent+1 || recent[maxRecent].Kind != QueuePurged || trail.Dropped() != maxPending {
 		t.Errorf("%d events are kept and %d dropped", len(recent), trail.Dropped())
