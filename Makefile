@@ -15,8 +15,11 @@ build: ## Build the programs into bin/
 run: build ## Run the broker on loopback, with its data in ./leveret-data
 	bin/leveret serve
 
-test: ## Run the tests that need only Go
-	go test ./...
+# Tests spend much of their time waiting for timers and syncs, so two packages for each core keep the cores busy.
+TEST_JOBS ?= $(shell echo $$((2 * $$(nproc))))
+
+test: ## Run the tests that need only Go (TEST_JOBS packages at a time)
+	go test -vet=off -p $(TEST_JOBS) -parallel $(TEST_JOBS) ./...
 
 # These mostly start programs and hash passwords, which the detector makes very slow.
 NOT_RACED ?= /test/(backup|bench|cluster|ctl|daemon|golden|migrate)$$
