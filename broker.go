@@ -2,14 +2,11 @@ package leveret
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/leveretmq/leveret/disk"
-	"github.com/leveretmq/leveret/internal/audit"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/cluster"
-	"github.com/leveretmq/leveret/internal/definitions"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -40,13 +37,15 @@ func (s *Server) openBroker() (err error) {
 		return cmp.Or(refusal, err)
 	}
 	s.onClose(s.broker.Close)
-	if isNew {
-		return nil
-	}
-	if c.DefaultUser+c.DefaultPass+c.DefaultVHost != "" {
+	if !isNew && s.replica == nil && c.DefaultUser+c.DefaultPass+c.DefaultVHost != "" {
 		c.Logger.Info("default-user, default-pass and default-vhost were not applied: the data directory is not new")
 	}
-	return s.broker.Administer(s.importDefinitions)
+	if s.replica != nil {
+		s.importAsLeader()
+	} else if !isNew {
+		return s.broker.Administer(s.importDefinitions)
+	}
+	return nil
 }
 
 func (s *Server) storeOptions() store.Options {
@@ -63,27 +62,6 @@ func (s *Server) recoverBroker(options broker.Options) (*broker.Broker, error) {
 		return nil, err
 	}
 	return broker.Open(dir, options)
-}
-
-func (s *Server) readDefinitions() (err error) {
-	if s.config.Definitions != "" {
-		s.definitions, err = definitions.ReadPath(s.config.Definitions)
-	}
-	return err
-}
-
-func (s *Server) importDefinitions(change *broker.Change) error {
-	for _, file := range s.definitions {
-		report, err := file.Apply(change, "", "")
-		if err != nil {
-			return fmt.Errorf("definitions file %s: %w", file.Path, err)
-		}
-		change.Record(audit.Event{Kind: audit.DefinitionsImported, Name: file.Path}, "entries", report.Imported.String())
-		for _, note := range report.Notes {
-			s.config.Logger.Warn("part of the definitions has no effect", "note", note)
-		}
-	}
-	return nil
 }
 
 func (c *Config) firstLogin() (user, password, vhost string) {

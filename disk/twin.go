@@ -53,6 +53,13 @@ func (t Twin) write(name string, data []byte) error {
 	return t.Dir.Sync()
 }
 
+// Exists reports whether either copy does.
+func (t Twin) Exists() (bool, error) {
+	present, err := t.Dir.List()
+	names := t.names()
+	return slices.Contains(present, names[0]) || slices.Contains(present, names[1]), err
+}
+
 // Read returns what was saved last, or nil. It changes nothing.
 func (t Twin) Read() ([]byte, error) {
 	present, err := t.Dir.List()

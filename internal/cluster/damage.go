@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -63,4 +65,26 @@ func (r *replica) canSpare(m member) bool {
 		}
 	}
 	return sound >= max(2, len(n.state.Members.confState().GetVoters())/2+1)
+}
+
+// wantsNewCopy reports whether this node's log is damaged, or has long been too large for its disk to take more.
+func (n *Node) wantsNewCopy() bool {
+	return n.state.Damaged || !n.fullSince.IsZero() && time.Since(n.fullSince) > n.ticks(reluctantTicks)
+}
+
+// noteRoom is told whether what a leader sent has fitted.
+func (n *Node) noteRoom(fitted bool) {
+	if fitted {
+		n.fullSince = time.Time{}
+	} else if n.fullSince.IsZero() {
+		n.fullSince = time.Now()
+	}
+}
+
+// withRemedy is for an error that keeps a replica from opening.
+func withRemedy(err error) error {
+	if errors.Is(err, errReopen) || store.IsDiskFull(err) {
+		return err
+	}
+	return fmt.Errorf("%w; if the other nodes are sound, start this one with an empty directory", err)
 }

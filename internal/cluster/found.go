@@ -27,10 +27,14 @@ func (n *Node) founder() (name string, all members, err error) {
 			absent = append(absent, name)
 			continue
 		case h.Cluster != "":
-			if _, invited := h.Members.named(n.options.Name); !invited {
+			if _, isMember := h.Members.named(name); !isMember {
+				return "", nil, fmt.Errorf("node %s has been removed from a cluster, and still runs with its copy; stop it, or empty its directory", name)
+			}
+			self, invited := h.Members.named(n.options.Name)
+			if !invited {
 				return "", nil, errNotMember
 			}
-			return "", nil, errors.New("it is waiting for a leader to send it a copy of the data")
+			return "", nil, fmt.Errorf("it is waiting for a leader to send it a copy of the data, at %s", self.Address)
 		case !slices.Equal(h.Listed, names):
 			return "", nil, fmt.Errorf("node %s lists the nodes %s, and this one %s", name, strings.Join(h.Listed, ", "), strings.Join(names, ", "))
 		case h.HoldsBroker:
@@ -41,6 +45,8 @@ func (n *Node) founder() (name string, all members, err error) {
 	switch {
 	case len(brokers) > 1:
 		return "", nil, fmt.Errorf("nodes %s each hold a broker's data, and only one may; the others need empty directories", strings.Join(brokers, " and "))
+	case n.claimedBy != "":
+		return "", nil, fmt.Errorf("it is a member of the cluster of node %s, and is waiting for a leader to send it a copy of the data", n.claimedBy)
 	case len(absent) > 0:
 		return "", nil, fmt.Errorf("it has to hear from %s before it founds a cluster", strings.Join(absent, " and "))
 	}
@@ -50,7 +56,8 @@ func (n *Node) founder() (name string, all members, err error) {
 var errNotMember = errors.New("it is not a member of the cluster; leveretctl add_node makes it one")
 
 func (n *Node) considerFounding() {
-	if name, all, _ := n.founder(); name == n.options.Name && n.replica != nil && !n.receiving {
+	// The wait is for members that are not listed, which call within maxRedialTicks.
+	if name, all, _ := n.founder(); n.age > 2*maxRedialTicks && name == n.options.Name && n.replica != nil && !n.receiving {
 		n.founders = all
 		n.replica.end(errReopen)
 	}

@@ -40,6 +40,12 @@ type hello struct {
 	Members      members `json:"members"`
 	MembersIndex uint64  `json:"members_index"`
 
+	Leader  string `json:"leader"`
+	Former  string `json:"former"`
+	Resumed bool   `json:"resumed"`
+	Failure string `json:"failure"`
+
+	Bytes   int64   `json:"bytes,omitempty"` // of a snapshot
 	To      string  `json:"to,omitempty"`
 	Client  *client `json:"client,omitempty"`
 	Refusal string  `json:"refusal,omitempty"`
@@ -47,10 +53,15 @@ type hello struct {
 
 func (n *Node) hello(purpose string) *hello {
 	s := &n.state
+	var failure string
+	if n.failure != nil {
+		failure = n.failure.Error()
+	}
 	return &hello{
 		Protocol: protocolVersion, Version: n.options.Version, Purpose: purpose,
 		Name: s.Name, Address: n.options.Listed[s.Name], ID: s.ID, Listed: slices.Sorted(maps.Keys(n.options.Listed)),
 		Cluster: s.Cluster, HoldsBroker: n.holdsBroker, Members: s.Members, MembersIndex: s.MembersIndex,
+		Leader: n.view.Load().leader, Former: s.Former, Resumed: s.Resumed, Failure: failure,
 	}
 }
 
@@ -79,6 +90,9 @@ func errOtherHistory(name string) error {
 // learn takes note of a hello that has been accepted.
 func (n *Node) learn(theirs *hello) {
 	s := &n.state
+	if _, named := theirs.Members.named(s.Name); named && !s.hasLog() {
+		n.claimedBy = theirs.Name
+	}
 	if r := n.replica; r != nil && theirs.MembersIndex > s.MembersIndex && s.Members.has(s.ID) && !theirs.Members.has(s.ID) {
 		r.renewID("it has been removed")
 	}
@@ -98,12 +112,12 @@ func (l *link) close() {
 	_ = l.Close()
 }
 
-// connect calls another node. The link lasts until it is closed or ctx is done.
-func (n *Node) connect(ctx context.Context, name, address, purpose string, c *client) (*link, error) {
+// connect calls another node, with the purpose and the particulars in request. ctx bounds only the call.
+func (n *Node) connect(ctx context.Context, name, address string, request hello) (*link, error) {
 	n.mu.Lock()
-	mine, identity := n.hello(purpose), n.identity
+	mine, identity := n.hello(request.Purpose), n.identity
 	n.mu.Unlock()
-	mine.To, mine.Client = name, c
+	mine.To, mine.Client, mine.Bytes = name, request.Client, request.Bytes
 
 	calling, cancel := context.WithTimeout(ctx, n.ticks(helloTicks))
 	defer cancel()
@@ -122,17 +136,19 @@ func (n *Node) connect(ctx context.Context, name, address, purpose string, c *cl
 	case err == nil && l.theirs.Refusal != "":
 		err = refusedError(l.theirs.Refusal)
 	}
+	n.mu.Lock()
+	if n.checkRival(l.theirs); err == nil {
+		n.learn(l.theirs)
+	}
+	n.mu.Unlock()
 	if err != nil {
 		l.close()
 		return nil, err
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.learn(l.theirs)
 	return l, nil
 }
 
-var errNoAnswer = errors.New("it does not answer")
+var errNoAnswer = errors.New("it does not answer; is that its cluster port?")
 
 // refusedError is another node's reason, in its words.
 type refusedError string
@@ -167,6 +183,9 @@ func (n *Node) Serve(conn net.Conn) {
 	}
 	if err := conflict(l.theirs, mine); err != nil {
 		answer(err)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.checkRival(l.theirs)
 		return
 	}
 	switch l.theirs.Purpose {

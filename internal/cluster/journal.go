@@ -140,4 +140,4 @@ func (s storage) FirstIndex() (uint64, error) { return s.journal.first + 1, nil 
 
 func (s storage) Snapshot() (*raftpb.Snapshot, error) { return s.describeSnapshot(), nil }
 
-var errJournalDamaged = errors.New("the last entries of the log are damaged; empty the directory, and this node gets a new copy")
+var errJournalDamaged = errors.New("the last entries of the log are damaged")

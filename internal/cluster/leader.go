@@ -28,6 +28,7 @@ type leadership struct {
 	established bool
 	leaving     bool // the log has been stopped for a handover
 	ticks       int
+	low         string // a node that is short of disk space
 	// The commit index, as noted the last two times.
 	recent, due uint64
 	snapshots   map[uint64]store.Position // where the last that was sent to each node ends
@@ -47,8 +48,14 @@ func (r *replica) lead() {
 		return
 	}
 	n.mu.Lock()
+	if r.ended.Err() == nil && n.state.Former != "" && !n.state.Resumed {
+		if err := n.update(func(s *state) { s.Resumed = true }); err != nil {
+			r.end(err)
+		}
+	}
 	if r.ended.Err() == nil {
 		n.logger.Info("this node leads the cluster", "term", n.state.Term)
+		n.failure = nil
 		n.see(n.options.Name, true)
 	}
 	n.mu.Unlock()
@@ -172,11 +179,17 @@ func (r *replica) govern() {
 			return
 		}
 	}
-	low := false
+	var low string
 	for _, m := range n.state.Members {
-		low = low || m.Votes && n.hears(m) && n.says(m, flagDiskLow)
+		if m.Votes && n.hears(m) && n.says(m, flagDiskLow) && m.Name != n.options.Name {
+			low = m.Name
+		}
 	}
-	r.store.SetOthersLow(low)
+	if low != l.low && low != "" {
+		n.logger.Warn("the disk alarm is for another node, whose space is low", "node", low)
+	}
+	l.low = low
+	r.store.SetOthersLow(low != "")
 	if l.established && !r.yieldIfDamaged() {
 		r.keepMembers()
 	}

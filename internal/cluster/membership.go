@@ -118,14 +118,18 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 
 // change calls step at each tick until the members are as it wants them.
 func (n *Node) change(ctx context.Context, step func(*replica, members) (done bool, err error)) error {
+	begun := false
 	try := func() (bool, error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		defer n.publishStatus()
 		r, err := n.leading()
-		if err != nil {
+		if err != nil && begun {
+			return false, fmt.Errorf("the change may yet take effect: %w", err)
+		} else if err != nil {
 			return false, err
 		}
+		begun = true
 		return step(r, n.state.Members)
 	}
 	for {
@@ -155,9 +159,12 @@ func (r *replica) propose(kind raftpb.ConfChangeType, id uint64, result members)
 func (r *replica) keepMembers() {
 	n := r.node
 	all := n.state.Members
-	for _, m := range all.without(n.options.Name) {
+	for _, m := range all {
 		met, old := n.greeting(m.Name), m.ID
 		switch {
+		case m.Address != n.addressOf(m) && (met != nil || m.Name == n.options.Name): // for nodes that do not list it
+			m.Address = n.addressOf(m)
+			r.propose(raftpb.ConfChangeUpdateNode, 0, all.with(m))
 		case met == nil:
 			continue
 		case m.ID == 0 && met.Members.has(met.ID) && met.Cluster == n.state.Cluster:

@@ -63,17 +63,22 @@ type Node struct {
 	running         sync.WaitGroup
 	workers         sync.WaitGroup
 
-	mu          sync.Mutex
-	state       state
-	holdsBroker bool     // the directory is a single broker's
-	founders    members  // set when this node is to found the cluster
-	replica     *replica // nil between two
-	receiving   bool     // a snapshot is being unpacked
-	failure     error    // why the last replica could not go on
-	elections   uint64
-	electedIn   uint64 // the term of the last of them
-	peers       map[string]*peer
-	visitors    map[*hello]bool
+	mu            sync.Mutex
+	state         state
+	holdsBroker   bool      // the directory is a single broker's
+	founders      members   // set when this node is to found the cluster
+	replica       *replica  // nil between two
+	receiving     bool      // a snapshot is being unpacked
+	failure       error     // why the last replica could not go on
+	halted        bool      // it takes no more part until it is restarted
+	claimedBy     string    // a node whose cluster has this one as a member, while this has no log
+	fullSince     time.Time // when it began to lack the room to catch up
+	loggedProblem string
+	age           int // in ticks
+	elections     uint64
+	electedIn     uint64 // the term of the last of them
+	peers         map[string]*peer
+	visitors      map[*hello]bool
 	// identity ends, and takes the connections with it, when what this node said in its hellos no longer holds.
 	identity    context.Context
 	endIdentity context.CancelFunc
@@ -98,6 +103,7 @@ func Start(options Options) (*Node, error) {
 	}
 	n.tick()
 	n.running.Go(func() { n.run(first) })
+	n.workers.Go(n.watchDirectory)
 	n.workers.Go(func() {
 		for ticks := time.Tick(options.Tick); n.closed.Err() == nil; n.tick() {
 			select {
@@ -138,7 +144,10 @@ func (n *Node) run(r *replica) {
 			n.noteFailure(r.live())
 			cut = r.cut
 		}
-		if n.closing.Err() != nil {
+		n.mu.Lock()
+		halted := n.halted
+		n.mu.Unlock()
+		if halted || n.closing.Err() != nil {
 			return
 		}
 		var err error
@@ -156,17 +165,47 @@ func (n *Node) noteFailure(err error) {
 		return
 	}
 	n.mu.Lock()
-	if n.failure == nil || n.failure.Error() != err.Error() {
+	if !n.halted && (n.failure == nil || n.failure.Error() != err.Error()) {
 		n.logger.Error("this node takes no part in the cluster for now, and will try again", "error", err)
+		n.failure = err
+		n.changeIdentity()
 	}
-	n.failure = err
 	n.mu.Unlock()
 	n.sleep(n.closing, restTicks)
+}
+
+// halt takes this node out of the cluster until an operator has seen to it.
+func (n *Node) halt(cause error) {
+	if n.halted {
+		return
+	}
+	n.logger.Error("this node takes no more part in the cluster", "reason", cause)
+	if n.halted, n.failure = true, cause; n.replica != nil {
+		n.replica.end(errReopen)
+	}
+	n.changeIdentity()
+}
+
+var errEmptied = errors.New("its directory was emptied while it ran; restart it")
+
+// watchDirectory halts a node that would go on acknowledging into files that no longer have a name.
+func (n *Node) watchDirectory() {
+	for n.sleep(n.closed, restTicks) {
+		n.mu.Lock()
+		hasLog := n.state.hasLog()
+		n.mu.Unlock()
+		if exists, err := stateFile(n.options.Dir).Exists(); hasLog && err == nil && !exists {
+			n.mu.Lock()
+			n.halt(errEmptied)
+			n.mu.Unlock()
+		}
+	}
 }
 
 func (n *Node) tick() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.age++
 	n.keepPeers()
 	if r := n.replica; r != nil {
 		r.tick()
@@ -175,6 +214,7 @@ func (n *Node) tick() {
 		n.considerFounding()
 	}
 	n.publishStatus()
+	n.logProblem()
 }
 
 // changeIdentity has every other node hear a new hello.

@@ -30,11 +30,12 @@ type peer struct {
 	messages, entries chan outgoing
 
 	// Guarded by Node.mu.
-	greeting *hello // while it is connected for messages
-	problem  error  // why it is not
-	heardAt  time.Time
-	heardID  uint64
-	flags    byte
+	greeting        *hello // while it is connected for messages
+	problem         error  // why it is not
+	snapshotProblem string // why the last could not be sent
+	heardAt         time.Time
+	heardID         uint64
+	flags           byte
 }
 
 type outgoing struct {
@@ -56,6 +57,11 @@ func (n *Node) keepPeers() {
 	}
 	for _, m := range n.state.Members {
 		wanted[m.Name] = n.addressOf(m)
+	}
+	for h := range n.visitors {
+		if h.MembersIndex > n.state.MembersIndex { // it may have moved since
+			wanted[h.Name] = n.addressOf(member{Name: h.Name, Address: h.Address})
+		}
 	}
 	delete(wanted, n.options.Name)
 	for name, p := range n.peers {
@@ -160,13 +166,16 @@ func (r *replica) send(m *raftpb.Message) {
 
 func (n *Node) keepLink(ctx context.Context, p *peer, purpose string, queue chan outgoing) {
 	for failures := 0; ; failures++ {
-		l, err := n.connect(ctx, p.name, p.address, purpose, nil)
+		l, err := n.connect(ctx, p.name, p.address, hello{Purpose: purpose})
 		if err == nil {
 			n.noteLink(p, purpose, l.theirs, nil)
 			failures, err = 0, n.sendQueued(ctx, l, queue)
 		}
 		if ctx.Err() != nil {
 			return
+		}
+		if failures < 3 && !isLasting(err) {
+			err = errHungUp // it may only be restarting
 		}
 		n.noteLink(p, purpose, nil, err)
 		for len(queue) > 0 {

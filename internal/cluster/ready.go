@@ -91,6 +91,7 @@ func (r *replica) append(e *raftpb.Entry) (err error) {
 		seal.End, err = r.store.Log().Seal(seal.Payload)
 	} else {
 		seal, err = r.store.Log().Extend(e.GetData())
+		r.node.noteRoom(!store.IsDiskFull(err))
 		e.Data = nil // it is the connection's buffer, and Raft keeps the entry for a while
 	}
 	if err != nil {
@@ -141,7 +142,7 @@ func (r *replica) apply(entries []*raftpb.Entry) error {
 		l.established = true
 		close(r.elected)
 	}
-	if r.node.view.Load().leader != "" {
+	if r.leadership == nil && r.node.fullSince.IsZero() {
 		r.node.failure = nil
 	}
 	return nil

@@ -130,7 +130,7 @@ func (n *Node) Relay(ctx context.Context, protocol string, conn net.Conn) error 
 		if v.address == "" {
 			continue
 		}
-		l, err := n.connect(v.outdated, v.leader, v.address, forClient, describeClient(protocol, conn))
+		l, err := n.connect(v.outdated, v.leader, v.address, hello{Purpose: forClient, Client: describeClient(protocol, conn)})
 		if err == nil {
 			defer l.close()
 			defer context.AfterFunc(v.outdated, func() { time.AfterFunc(n.ticks(goodbyeTicks), func() { _, _ = l.Close(), conn.Close() }) })()

@@ -72,7 +72,7 @@ func (n *Node) open(cut store.Position) (r *replica, err error) {
 			Replica: segment.Replica{Base: start.End, Cut: cut, Commit: r.commit}, Needed: r.needed, Forget: r.forget, Damaged: r.damaged,
 		}
 		if r.store, err = store.Open(n.options.Dir, options); err != nil {
-			return nil, err
+			return nil, withRemedy(err)
 		}
 		seals = r.store.Log().TakeSeals()
 	}
@@ -81,7 +81,7 @@ func (n *Node) open(cut store.Position) (r *replica, err error) {
 	}
 	if err != nil {
 		r.close()
-		return nil, err
+		return nil, withRemedy(err)
 	}
 	return r, nil
 }
@@ -98,6 +98,9 @@ func (r *replica) startRaft() (err error) {
 		}
 		log.Agree(r.journal.at(r.applied).end)
 	}
+	if n.halted {
+		return errReopen
+	}
 	r.flushed = r.journal.last() // recovery has synced all that it found
 	r.raft, err = raft.NewRawNode(&raft.Config{
 		ID: n.state.ID, Storage: storage{r}, Applied: r.applied, ElectionTick: electionTicks, HeartbeatTick: 1,
@@ -109,8 +112,8 @@ func (r *replica) startRaft() (err error) {
 		return err
 	}
 	n.replica = r
-	if voters := n.state.Members.confState().GetVoters(); len(voters) == 1 && voters[0] == n.state.ID {
-		_ = r.raft.Campaign() // there is nobody to wait for
+	if voters := n.state.Members.confState().GetVoters(); len(voters) == 1 && voters[0] == n.state.ID && (n.state.Former == "" || len(n.state.Members) == 1) {
+		_ = r.raft.Campaign() // there is nobody to wait for, nor a former cluster to hear from
 		r.advance(false)
 	}
 	return nil
@@ -170,13 +173,15 @@ func (r *replica) close() {
 
 func (r *replica) tick() {
 	var flags uint32
-	if r.node.state.Damaged {
+	if r.node.wantsNewCopy() {
 		flags |= flagDamaged
 	}
 	if r.store != nil && r.leadership == nil && r.store.DiskLow() {
 		flags |= flagDiskLow
 	}
-	r.node.flags.Store(flags)
+	if old := r.node.flags.Swap(flags); flags&^old&flagDiskLow != 0 {
+		r.node.logger.Warn("this node's disk space is low, so the leader blocks publishers")
+	}
 	if r.store != nil {
 		if err := r.store.Err(); err != nil && (r.leadership == nil || !r.leadership.leaving) {
 			r.end(err)

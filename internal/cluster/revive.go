@@ -63,6 +63,19 @@ func (v *Survivor) Revive(alone bool) error {
 			all = append(all, member{Name: m.Name, Address: m.Address})
 		}
 	}
+	v.state.Former, v.state.Resumed = v.state.Cluster, false
 	v.state.begin(base{v.LastEntry, v.LastTerm, v.end}, all)
 	return v.state.save(v.dir)
+}
+
+// checkRival keeps a revived node and what is left of its former cluster from both serving. The
+// one that served first goes on.
+func (n *Node) checkRival(theirs *hello) {
+	switch s := &n.state; {
+	case !s.hasLog():
+	case theirs.Cluster == s.Former && s.Former != "" && !s.Resumed && theirs.Leader != "":
+		n.halt(fmt.Errorf("it was revived, but its former cluster has a majority, led by %s; stop this node, and start it with an empty directory", theirs.Leader))
+	case theirs.Former == s.Cluster && theirs.Resumed:
+		n.halt(fmt.Errorf("node %s was revived and has served without it; stop this node and start it with an empty directory, or else stop %[1]s and restart this one", theirs.Name))
+	}
 }

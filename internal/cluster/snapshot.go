@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -46,14 +47,17 @@ func (r *replica) sendSnapshot(p *peer, m *raftpb.Message) {
 	end := r.journal.at(r.applied).end
 	backup, err := r.store.BackupSynced(r.ended)
 	r.leadership.snapshots[m.GetTo()] = end
+	bytes := r.lag(0)
 	n.workers.Go(func() {
 		if err == nil {
-			err = n.streamSnapshot(p, m, backup)
+			err = n.streamSnapshot(p, m, backup, bytes)
 			backup.Close()
 		}
 		outcome := raft.SnapshotFinish
-		if err != nil && r.ended.Err() == nil {
-			n.logger.Warn("a snapshot could not be sent, and will be again", "error", err)
+		if r.ended.Err() == nil && p != nil {
+			n.noteSnapshot(p, err)
+		}
+		if err != nil {
 			outcome = raft.SnapshotFailure
 			n.sleep(r.ended, 2*electionTicks)
 		}
@@ -66,13 +70,26 @@ func (r *replica) sendSnapshot(p *peer, m *raftpb.Message) {
 	})
 }
 
-func (n *Node) streamSnapshot(p *peer, m *raftpb.Message, backup *store.Backup) error {
+func (n *Node) noteSnapshot(p *peer, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err == nil {
+		p.snapshotProblem = ""
+		return
+	}
+	if p.snapshotProblem == "" {
+		n.logger.Warn("a snapshot could not be sent, and will be again", "node", p.name, "error", err)
+	}
+	p.snapshotProblem = "it cannot be sent a copy: " + err.Error()
+}
+
+func (n *Node) streamSnapshot(p *peer, m *raftpb.Message, backup *store.Backup, bytes int64) error {
 	if p == nil {
 		return errors.New("its node has no address")
 	}
-	l, err := n.connect(backup.Context(), p.name, p.address, forSnapshot, nil)
+	l, err := n.connect(backup.Context(), p.name, p.address, hello{Purpose: forSnapshot, Bytes: bytes})
 	if err != nil {
-		return fmt.Errorf("node %s: %w", p.name, err)
+		return err
 	}
 	defer l.close()
 	defer context.AfterFunc(backup.Context(), func() { _ = l.Close() })()
@@ -96,10 +113,7 @@ func (n *Node) streamSnapshot(p *peer, m *raftpb.Message, backup *store.Backup) 
 	if err == nil && outcome.Refusal != "" {
 		err = refusedError(outcome.Refusal)
 	}
-	if err != nil {
-		return fmt.Errorf("node %s: %w", p.name, err)
-	}
-	return nil
+	return err
 }
 
 // patient is a link that gives up on a read or a write only when that makes no progress.
@@ -124,12 +138,13 @@ func (n *Node) receiveSnapshot(l *link, answer func(refusal error) bool) {
 	n.mu.Lock()
 	busy := n.receiving || n.replica == nil
 	n.receiving = n.receiving || !busy
+	superseded := !busy && n.state.Superseded
 	n.mu.Unlock()
 	if busy {
 		answer(errBusy)
 		return
 	}
-	if answer(nil) {
+	if answer(n.makeRoom(l.theirs.Bytes, superseded)) {
 		if err := n.unpack(l); err != nil {
 			n.logger.Warn("a snapshot could not be received", "from", l.theirs.Name, "error", err)
 			answer(err)
@@ -140,6 +155,26 @@ func (n *Node) receiveSnapshot(l *link, answer func(refusal error) bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.receiving = false
+}
+
+// makeRoom refuses a snapshot that would not fit, after giving up a superseded log for it.
+func (n *Node) makeRoom(bytes int64, superseded bool) error {
+	dir := n.options.Dir
+	free, err := dir.FreeBytes()
+	switch room := max(0, free-n.options.Store.DiskReserveBytes); {
+	case err != nil || room >= bytes:
+		return err
+	case superseded:
+		if err := store.Clear(dir); err != nil {
+			return err
+		}
+		return n.makeRoom(bytes, false)
+	default:
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.noteRoom(false)
+		return fmt.Errorf("it needs %s of disk space, and has %s above its reserve", humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(room)))
+	}
 }
 
 func (n *Node) unpack(l *link) error {
@@ -183,7 +218,7 @@ func (r *replica) adopt(snapshot *raftpb.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	if isFirst {
+	if n.noteRoom(true); isFirst {
 		n.changeIdentity()
 	}
 	return errReopen

@@ -30,6 +30,9 @@ type state struct {
 	DamagedSegments []uint64 `json:"damaged_segments"` // for which this node has ever asked for a new copy
 	// Superseded says that a damaged log is kept only until a snapshot comes.
 	Superseded bool `json:"superseded"`
+
+	Former  string `json:"former"`  // the cluster from which this node was revived
+	Resumed bool   `json:"resumed"` // it has served since
 }
 
 // base is the entry with which this copy of the log began.
@@ -142,7 +145,7 @@ func (n *Node) update(change func(*state)) error {
 func (r *replica) renewID(reason string) {
 	n := r.node
 	n.logger.Warn("this node votes no more until it has been added and has caught up", "reason", reason)
-	if err := n.update(func(s *state) { s.ID, s.Superseded = newID(), s.Damaged }); err != nil {
+	if err := n.update(func(s *state) { s.ID, s.Superseded = newID(), n.wantsNewCopy() }); err != nil {
 		r.end(err)
 	}
 	r.end(errReopen)

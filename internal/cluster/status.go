@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.etcd.io/raft/v3/tracker"
 )
@@ -62,11 +63,16 @@ func (n *Node) publishStatus() {
 		} else if p != nil && p.greeting != nil {
 			// A node that is paused or cut off keeps its connection for a while.
 			node.Running, node.Version = progress == nil || !m.Votes || n.hears(m), p.greeting.Version
+			if !node.Running {
+				node.Problem = p.greeting.Failure
+			} else if progress != nil && progress[m.ID].Match < r.journal.first {
+				node.Problem = p.snapshotProblem
+			}
 		} else if p != nil && p.problem != nil {
 			node.Problem = p.problem.Error()
 		}
-		if node.Running && n.says(m, flagDamaged) {
-			node.Problem = "its copy of the log is damaged, and will be replaced when the others can spare it"
+		if node.Running && node.Problem == "" && m.Votes && n.says(m, flagDamaged) {
+			node.Problem = "its copy of the log is damaged or has filled its disk, and will be replaced when the others can spare it"
 		}
 		if progress != nil {
 			node.InSync, node.LagBytes = node.Running && r.inSync(m, progress), r.lag(progress[m.ID].Match)
@@ -94,13 +100,17 @@ func (r *replica) lag(index uint64) (bytes int64) {
 
 // explain says why there is no leader to pass clients to.
 func (n *Node) explain(nodes []NodeStatus) string {
-	var reached, voters []string
+	var reached, voters, emptied []string
 	for _, node := range nodes {
-		if p := n.peers[node.Name]; p != nil && isLasting(p.problem) {
+		if p := n.peers[node.Name]; p != nil && isLasting(p.problem) && !n.halted {
 			return fmt.Sprintf("node %s cannot work with %s: %v", n.options.Name, node.Name, p.problem)
 		}
 		if node.Votes {
-			if voters = append(voters, node.Name); node.Running {
+			m, _ := n.state.Members.named(node.Name)
+			voters = append(voters, node.Name)
+			if h := n.greeting(m.Name); h != nil && h.ID != m.ID {
+				emptied = append(emptied, node.Name)
+			} else if node.Running {
 				reached = append(reached, node.Name)
 			}
 		}
@@ -112,12 +122,26 @@ func (n *Node) explain(nodes []NodeStatus) string {
 	case !n.state.hasLog():
 		_, _, err = n.founder()
 		err = cmp.Or(err, errors.New("the cluster is being founded"))
+	case 2*len(emptied) >= len(voters):
+		err = fmt.Errorf("the cluster has no majority, as the data of %s is gone; stop this node, and see what leveret revive says", strings.Join(emptied, " and "))
 	case !isMember || !n.state.Members.has(n.state.ID) && 2*len(reached) > len(voters):
 		err = errNotMember
 	case 2*len(reached) > len(voters):
 		err = errors.New("no majority has elected a leader")
 	}
 	return fmt.Sprintf("node %s cannot serve: %v", n.options.Name, err)
+}
+
+// logProblem logs why clients are refused, once that has outlasted an election.
+func (n *Node) logProblem() {
+	problem := n.Status().Problem
+	if problem != "" && time.Since(n.view.Load().since) < n.ticks(patienceTicks) {
+		return
+	}
+	if problem != n.loggedProblem && problem != "" {
+		n.logger.Warn("clients are refused", "reason", problem)
+	}
+	n.loggedProblem = problem
 }
 
 // isLasting reports whether a problem needs an operator.

@@ -44,19 +44,19 @@ func (s *Store) checkpoint(clean bool, retiring []usage) error {
 	c.nextQueueID = s.nextQueueID
 	s.mu.Unlock()
 
-	// Whatever the checkpoint names must be on disk before it is.
-	if s.follower == nil {
-		if err := s.log.Await(s.log.End()); err != nil {
-			return err
-		}
-	}
-	if err := s.pages.Sync(); err != nil {
-		// The kernel may drop the pages, and the queues would then read stale entries.
-		return s.log.Fail(fmt.Errorf("syncing the index: %w", err))
-	}
+	// Whatever the checkpoint names must be on disk before it is. In a cluster's log it names no pages
+	// that anybody trusts, and a handover waits for it, so there it goes first.
 	record := c.encode()
-	if s.follower == nil {
-		if err := s.appendCheckpoint(record, retiring); err != nil {
+	inLog := func() error { return s.appendCheckpoint(record, retiring) }
+	steps := []func() error{s.awaitAll, s.syncIndex, inLog}
+	switch {
+	case s.follower != nil:
+		steps = []func() error{s.syncIndex}
+	case s.options.Replica != nil:
+		steps = []func() error{inLog, s.syncIndex}
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
 			return err
 		}
 	}
@@ -68,6 +68,16 @@ func (s *Store) checkpoint(clean bool, retiring []usage) error {
 	s.pages.ReleaseHeld(held)
 	s.maintenance.checkpointedAt = written
 	s.maintenance.checkpoints.Add(1)
+	return nil
+}
+
+func (s *Store) awaitAll() error { return s.log.Await(s.log.End()) }
+
+func (s *Store) syncIndex() error {
+	if err := s.pages.Sync(); err != nil {
+		// The kernel may drop the pages, and the queues would then read stale entries.
+		return s.log.Fail(fmt.Errorf("syncing the index: %w", err))
+	}
 	return nil
 }
 

@@ -287,7 +287,7 @@ func (w *world) mayWipe(m *machine) bool {
 		}
 		defer other.mu.Unlock()
 		node := other.node.Load()
-		if node == nil || node.Status().Cluster == "" || slices.ContainsFunc(node.Status().Nodes, func(n cluster.NodeStatus) bool { return !n.Votes }) {
+		if node == nil || node.Status().Cluster == "" || slices.ContainsFunc(node.Status().Nodes, func(n cluster.NodeStatus) bool { return !n.Votes || n.Problem != "" }) {
 			return false
 		}
 	}
