@@ -112,6 +112,7 @@ func (c *Config) complete() error {
 	if !c.serves(isAMQP) {
 		c.AMQPListen = []string{"127.0.0.1:0"}
 	}
+	c.Node = strings.TrimSpace(c.Node)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.Loops = cmp.Or(c.Loops, max(1, runtime.GOMAXPROCS(0)/2))
 	if c.MemoryLimit == 0 {
