@@ -57,7 +57,7 @@ func (s *Server) joinCluster() (err error) {
 	c, m := &s.config, s.membership
 	s.node, err = cluster.Start(cluster.Options{
 		Name: c.Node, Listed: m.listed, Version: Version, Dir: disk.OS(c.DataDir), Store: s.storeOptions(),
-		Dial: m.network.Dial, Lead: s.lead, Relayed: m.admitRelayed,
+		Dial: m.network.Dial, Lead: s.lead, Relayed: s.admitRelayed,
 	})
 	if err != nil {
 		return err
@@ -101,9 +101,12 @@ func (s *Server) lead(replica *store.Store) (stop func(), err error) {
 	}, nil
 }
 
-func (m *membership) admitRelayed(label string, socket net.Conn) {
-	protocol, socket := readLabel(label, socket)
-	if leader := m.leader.Load(); leader == nil || !hand(leader.relayed[protocol], socket) {
+func (s *Server) admitRelayed(label string, socket net.Conn) {
+	protocol, client := readLabel(label, socket)
+	if s.turnsAway(protocol, socket) {
+		return
+	}
+	if leader := s.membership.leader.Load(); leader == nil || !hand(leader.relayed[protocol], client) {
 		_ = socket.Close()
 	}
 }

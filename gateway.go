@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -49,6 +50,9 @@ func (s *Server) serveGateways() error {
 
 // direct hands a client to this node's broker, passes it to the leader, or tells it why there is none.
 func (g *gateway) direct(ctx context.Context, conn net.Conn) {
+	if g.turnsAway(g.protocol, conn) {
+		return
+	}
 	here, err := g.node.Leads(), error(nil)
 	if g.protocol != Metrics { // each node has its own
 		here, err = g.node.AwaitLeader(ctx)
@@ -81,6 +85,18 @@ func (g *gateway) direct(ctx context.Context, conn net.Conn) {
 		}
 	}
 	_ = client.Close()
+}
+
+// turnsAway closes a messaging client for which there are no descriptors to spare. While it waited
+// for the broker it would hold those that the log, the other nodes and an operator need.
+func (s *Server) turnsAway(protocol Protocol, conn net.Conn) bool {
+	isMessaging := func(v service) bool { return v.protocol == protocol && v.frontEnd != nil }
+	if !netpoll.Crowds(conn) || !slices.ContainsFunc(s.config.services(), isMessaging) {
+		return false
+	}
+	s.config.Logger.Warn("connection refused: too many open files", "remote", conn.RemoteAddr())
+	_ = conn.Close()
+	return true
 }
 
 // shakeHands does what comes before the protocol, as the leader would for a client of its own.

@@ -110,12 +110,17 @@ func descriptorsAbove(fd int) int {
 
 // Starves reports whether a socket that was just accepted elsewhere has taken one of the last few
 // descriptors, and should be closed. It allows more than Serve does, so that an operator can still get in.
-func Starves(accepted net.Conn) (starves bool) {
+func Starves(accepted net.Conn) bool { return leavesFewer(accepted, spareDescriptors/2) }
+
+// Crowds reports whether a socket has taken one of the descriptors that Serve leaves to the rest of the process.
+func Crowds(accepted net.Conn) bool { return leavesFewer(accepted, spareDescriptors) }
+
+func leavesFewer(accepted net.Conn, descriptors int) (fewer bool) {
 	if secured, ok := accepted.(*tls.Conn); ok {
 		accepted = secured.NetConn()
 	}
-	_ = control(accepted, func(fd uintptr) { starves = descriptorsAbove(int(fd)) < spareDescriptors/2 })
-	return starves
+	_ = control(accepted, func(fd uintptr) { fewer = descriptorsAbove(int(fd)) < descriptors })
+	return fewer
 }
 
 // outlastShortage repeats try for as long as it lacks descriptors or kernel memory and l is open.
