@@ -22,7 +22,7 @@ func TestEachTimerFiresOnceAtItsLastSetting(t *testing.T) {
 			} else {
 				l.timers.set(&conns[i], left[i], signalWake)
 			}
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			synctest.Wait()
 			for i := range conns {
 				if fired := conns[i].signals.Swap(0) != 0; fired != (left[i] == 1) {
