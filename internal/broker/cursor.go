@@ -70,9 +70,9 @@ func (c *cursor) nextStepBytes() int {
 
 // step visits some messages under the queue's lock: one, and more while their bodies fit in room. If
 // visit returns false, it stops before that one. It may wait for the disk, so it is not for an event loop.
-func (c *cursor) step(b *batch, room int, visit func(store.Ref) bool) (visited int) {
+func (c *cursor) step(b *batch, room int, visit func(store.Ref) bool) {
 	c.load(b)
-	return c.stepLoaded(b, room, visit)
+	c.stepLoaded(b, room, visit)
 }
 
 // load waits until the next messages are in memory, which keeps the wait for the disk out from under any lock.
@@ -83,7 +83,7 @@ func (c *cursor) load(b *batch) {
 	}
 }
 
-// stepLoaded is step for a caller that has called load.
+// stepLoaded is step for a caller that has called load. It returns how many it visited.
 func (c *cursor) stepLoaded(b *batch, room int, visit func(store.Ref) bool) (visited int) {
 	c.queue.Lock()
 	defer c.queue.Unlock()
