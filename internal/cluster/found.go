@@ -79,13 +79,11 @@ func (n *Node) found() error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.update(func(s *state) { s.begin(base{1, max(1, s.Term), end}, founders) }); err != nil {
-		return err
-	}
+	err = n.update(func(s *state) { s.begin(base{1, max(1, s.Term), end}, founders) })
 	n.holdsBroker = false
 	n.changeIdentity()
 	n.logger.Info("founded a cluster", "cluster", n.state.Cluster, "members", founders.String())
-	return nil
+	return err
 }
 
 // begin starts a history of its own, which no other cluster's nodes will take for theirs.
@@ -102,7 +100,7 @@ func CheckSingle(dir disk.Dir) error {
 		return err
 	}
 	if others := s.Members.without(s.Name); len(others) > 0 {
-		return fmt.Errorf("%s is the directory of node %s, in a cluster with %s; start it with node, cluster and cluster-secret-file",
+		return fmt.Errorf("%s is the directory of node %s, in a cluster with %s; start it with node, cluster and cluster-secret-file, or see leveret revive --alone",
 			dir.Path(""), s.Name, others)
 	}
 	if s.hasLog() {

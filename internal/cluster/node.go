@@ -65,6 +65,7 @@ type Node struct {
 
 	mu            sync.Mutex
 	state         state
+	unsaved       bool      // the disk may not have all of state
 	holdsBroker   bool      // the directory is a single broker's
 	founders      members   // set when this node is to found the cluster
 	replica       *replica  // nil between two

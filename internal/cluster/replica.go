@@ -49,11 +49,10 @@ type replica struct {
 
 // open starts the next replica, after any work on the directory that the last one has left for it.
 func (n *Node) open(cut store.Position) (r *replica, err error) {
-	if err := n.found(); err != nil {
-		return nil, err
-	}
-	if err := n.install(); err != nil {
-		return nil, err
+	for _, step := range []func() error{n.saveAgain, n.found, n.install} {
+		if err := step(); err != nil {
+			return nil, err
+		}
 	}
 	r = &replica{node: n, elected: make(chan struct{}), handOver: make(chan uint64, 1)}
 	r.progressed.L = &n.mu
@@ -98,7 +97,7 @@ func (r *replica) startRaft() (err error) {
 		}
 		log.Agree(r.journal.at(r.applied).end)
 	}
-	if n.halted {
+	if n.halted || n.unsaved {
 		return errReopen
 	}
 	r.flushed = r.journal.last() // recovery has synced all that it found

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -215,13 +216,10 @@ func (r *replica) adopt(snapshot *raftpb.Snapshot) error {
 		s.Cluster, s.Base, s.Installing = facts.Cluster, base{at.GetIndex(), at.GetTerm(), facts.End}, clearing
 		s.Members, s.MembersIndex, s.Damaged, s.Superseded = facts.Members, at.GetIndex(), false, false
 	})
-	if err != nil {
-		return err
-	}
 	if n.noteRoom(true); isFirst {
 		n.changeIdentity()
 	}
-	return errReopen
+	return cmp.Or(err, errReopen)
 }
 
 // install puts an adopted snapshot in the log's place. No replica is open.

@@ -130,22 +130,29 @@ func (n *Node) loadState() (err error) {
 	return n.state.save(dir)
 }
 
-// update changes the state, if that can be saved.
+// update changes the state. After an error the disk may have either, so the caller ends the
+// replica, and the next is not opened until the new state has been saved.
 func (n *Node) update(change func(*state)) error {
-	next := n.state
-	change(&next)
-	if err := next.save(n.options.Dir); err != nil {
-		return err
+	change(&n.state)
+	err := n.state.save(n.options.Dir)
+	n.unsaved = err != nil
+	return err
+}
+
+func (n *Node) saveAgain() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.unsaved {
+		return nil
 	}
-	n.state = next
-	return nil
+	return n.update(func(*state) {})
 }
 
 // renewID makes this node a stranger to Raft, which the leader then adds as a learner. A sound log stays in use.
 func (r *replica) renewID(reason string) {
 	n := r.node
 	n.logger.Warn("this node votes no more until it has been added and has caught up", "reason", reason)
-	if err := n.update(func(s *state) { s.ID, s.Superseded = newID(), n.wantsNewCopy() }); err != nil {
+	if err := n.update(func(s *state) { s.ID, s.Superseded = newID(), s.Superseded || n.wantsNewCopy() }); err != nil {
 		r.end(err)
 	}
 	r.end(errReopen)

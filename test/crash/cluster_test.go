@@ -6,10 +6,7 @@ import (
 	"testing"
 )
 
-var (
-	clusterSeedCount = flag.Uint64("cluster-seeds", 16, "how many clusters to run, through 9 leaders each; half as many with -short")
-	showLogs         = flag.Bool("logs", false, "print what the nodes of a cluster log")
-)
+var clusterSeedCount = flag.Uint64("cluster-seeds", 16, "how many clusters to run, through 9 leaders each; half as many with -short")
 
 func TestClustersBreakNoPromise(t *testing.T) {
 	count := *clusterSeedCount

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +72,7 @@ func (m *machine) start() bool {
 			}, nil
 		},
 	}
-	options.Store.Logger = slog.New(&witness{w, m.name, slog.NewTextHandler(os.Stderr, nil)})
+	options.Store.Logger = slog.New(&witness{w, m.name, slog.DiscardHandler})
 	node, err := cluster.Start(options)
 	if close(started); err != nil {
 		if !failed.Load() {
@@ -108,7 +107,7 @@ type witness struct {
 
 func (h *witness) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 
-func (h *witness) Handle(ctx context.Context, record slog.Record) error {
+func (h *witness) Handle(_ context.Context, record slog.Record) error {
 	w, text := h.world, record.Message
 	record.Attrs(func(a slog.Attr) bool {
 		text += " " + a.String()
@@ -120,11 +119,12 @@ func (h *witness) Handle(ctx context.Context, record slog.Record) error {
 	case record.Message == "receiving a snapshot":
 		w.tally.snapshots.Add(1)
 	}
-	if !*showLogs {
-		return nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.failure.Load() == nil {
+		w.story = append(w.story[max(0, len(w.story)-storyLines):], h.node+": "+text)
 	}
-	record.AddAttrs(slog.String("at", h.node))
-	return h.Handler.Handle(ctx, record)
+	return nil
 }
 
 // auditImage revives a copy of a node's disk, with that node's own index, and holds it to the models.

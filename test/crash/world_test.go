@@ -7,6 +7,7 @@ import (
 	"net"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 )
 
 const (
+	storyLines      = 80
 	reignsPerSeed   = 8
 	clusterPatience = 2 * time.Minute
 )
@@ -38,7 +40,8 @@ type world struct {
 	tick     time.Duration
 	rots     bool // damage is to be expected
 
-	mu     sync.Mutex // guards chance
+	mu     sync.Mutex // guards chance and story
+	story  []string   // the nodes' last lines, up to a failure
 	chance *rand.Rand
 	faults sync.WaitGroup
 }
@@ -88,16 +91,18 @@ func simulateCluster(seed uint64, tally *clusterTally) error {
 	}
 	done := make(chan struct{})
 	w.faults.Go(func() { w.harass(done) })
-	err := w.rule()
+	if err := w.rule(); err != nil {
+		w.report(err)
+	}
 	close(done)
 	w.faults.Wait()
 	for _, m := range w.machines {
 		m.halt(false)
 	}
 	if failure := w.failure.Load(); failure != nil {
-		return *failure
+		return fmt.Errorf("%w\n%s", *failure, strings.Join(w.story, "\n"))
 	}
-	return err
+	return nil
 }
 
 // rule audits each leader, and has the actors work on it until a fault ends it.
