@@ -15,7 +15,12 @@ func (f osFile) Allocate(offset, length int64) error {
 		return err
 	}
 	growth := offset + length - size
-	err = f.call("fallocate", func() error { return unix.Fallocate(f.fd, 0, offset, length) })
+	err = f.call("fallocate", func() error {
+		if growth >= minCountedBytes && !f.hasRoomFor(growth) {
+			return unix.ENOSPC
+		}
+		return unix.Fallocate(f.fd, 0, offset, length)
+	})
 	switch {
 	case err == nil && growth >= minCountedBytes:
 		f.countAllocated()
@@ -26,6 +31,12 @@ func (f osFile) Allocate(offset, length int64) error {
 		return f.fillHoles(offset, offset+length)
 	}
 	return err
+}
+
+// hasRoomFor is false where Btrfs would give out the space that its metadata needs, and then fail a sync.
+func (f osFile) hasRoomFor(bytes int64) bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(f.fd, &stat) != nil || stat.Type != unix.BTRFS_SUPER_MAGIC || freeBytes(&stat) >= bytes
 }
 
 // minCountedBytes is the least growth of a file that is worth countAllocated.
