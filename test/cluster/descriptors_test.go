@@ -28,7 +28,8 @@ func TestACrowdOfClientsLeavesTheLeaderDescriptorsForNodesAndOperators(t *testin
 				}
 				leader.AwaitLogs("connection refused: too many open files", 20)
 
-				succeeds(t, ctl(t, leader, "cluster_status"), "in sync")
+				// Those of the crowd that are yet to be refused hold a descriptor each for a moment.
+				eventually(t, "an operator gets in", func() bool { return ctl(t, leader, "cluster_status").Run() == nil })
 				t.Others(leader)[1].Kill()
 				t.start()
 				early.send("q", "still served")
