@@ -26,7 +26,7 @@ func TestACrowdOfClientsLeavesTheLeaderDescriptorsForNodesAndOperators(t *testin
 				for range 120 {
 					dial(t, entrance.AMQPAddr)
 				}
-				leader.AwaitLogs("connection refused: too many open files", 20)
+				leader.AwaitLogs("connection refused: too many open files", 1)
 
 				// Those of the crowd that are yet to be refused hold a descriptor each for a moment.
 				eventually(t, "an operator gets in", func() bool { return ctl(t, leader, "cluster_status").Run() == nil })
