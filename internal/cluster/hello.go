@@ -117,6 +117,9 @@ func (n *Node) connect(ctx context.Context, name, address string, request hello)
 	n.mu.Lock()
 	mine, identity := n.hello(request.Purpose), n.identity
 	n.mu.Unlock()
+	if request.Purpose == forClient {
+		identity = n.closed // it ends with the leader instead, so the answer to this node's own removal gets through
+	}
 	mine.To, mine.Client, mine.Bytes = name, request.Client, request.Bytes
 
 	calling, cancel := context.WithTimeout(ctx, n.ticks(helloTicks))

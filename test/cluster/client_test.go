@@ -188,7 +188,8 @@ func expectExit(t testing.TB, cmd *exec.Cmd, success bool, phrases []string) {
 
 // handOver returns when a node leads.
 func (t *trial) handOver(to *node) {
-	succeeds(t, ctl(t, to, "hand_over", to.Name))
+	// A node that has just caught up may fall behind again for a moment.
+	eventually(t, to.Name+" takes the lead", func() bool { return ctl(t, to, "hand_over", to.Name).Run() == nil })
 	equal(t, t.Leader().Name, to.Name)
 	t.settleOn(to)
 }
