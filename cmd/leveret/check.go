@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/leveretmq/leveret/disk"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/foreground"
 )
 
@@ -44,11 +44,11 @@ func (c *check) Run() error {
 	}
 	defer lock.Close()
 
-	node, err := readNode(dir)
+	node, err := cluster.ReadOwner(dir)
 	if err != nil {
 		return err
 	}
-	if node.Installing != "" {
+	if node.Installing {
 		return fmt.Errorf("node %s stopped while it took in a new copy; start it to finish that", node.Name)
 	}
 
@@ -68,23 +68,12 @@ func (c *check) Run() error {
 	return err
 }
 
-// nodeState is part of the file "cluster", which docs/storage.md describes. A single broker has none.
-type nodeState struct{ Name, Cluster, Installing string }
-
-func readNode(dir disk.Dir) (node nodeState, err error) {
-	data, err := disk.Twin{Dir: dir, Name: "cluster"}.Read()
-	if data != nil && err == nil {
-		err = json.Unmarshal(data, &node)
-	}
-	return node, err
-}
-
 // warnings is the logger of a command that works on a stopped broker's files.
 func warnings() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func printReport(r *broker.Report, node nodeState) error {
+func printReport(r *broker.Report, node cluster.Owner) error {
 	var messages, bytes int64
 	for _, q := range r.Queues {
 		messages, bytes = messages+int64(q.Messages), bytes+q.Bytes

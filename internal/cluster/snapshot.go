@@ -48,7 +48,7 @@ func (r *replica) sendSnapshot(p *peer, m *raftpb.Message) {
 	end := r.journal.at(r.applied).end
 	backup, err := r.store.BackupSynced(r.ended)
 	r.leadership.snapshots[m.GetTo()] = end
-	bytes := r.lag(0)
+	bytes := r.logBytes()
 	n.workers.Go(func() {
 		if err == nil {
 			err = n.streamSnapshot(p, m, backup, bytes)

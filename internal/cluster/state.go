@@ -97,6 +97,18 @@ func readState(dir disk.Dir, read func(disk.Twin) ([]byte, error)) (s state, err
 	return s, err
 }
 
+// Owner is the node whose directory it is. A single broker's has the zero value.
+type Owner struct {
+	Name, Cluster string
+	Installing    bool // it stopped while a snapshot took its log's place
+}
+
+// ReadOwner changes nothing in dir.
+func ReadOwner(dir disk.Dir) (Owner, error) {
+	s, err := readState(dir, disk.Twin.Read)
+	return Owner{s.Name, s.Cluster, s.Installing != ""}, err
+}
+
 func (s *state) save(dir disk.Dir) error {
 	data, err := json.Marshal(s)
 	if err != nil {

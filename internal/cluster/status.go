@@ -87,12 +87,16 @@ func (n *Node) publishStatus() {
 }
 
 // lag returns how much a node lacks that has the entries up to an index.
-func (r *replica) lag(index uint64) (bytes int64) {
+func (r *replica) lag(index uint64) int64 {
 	log := r.store.Log()
 	if index >= r.journal.first {
 		return log.Distance(r.journal.at(index).end, log.Synced())
 	}
-	for _, info := range log.Segments() {
+	return r.logBytes()
+}
+
+func (r *replica) logBytes() (bytes int64) {
+	for _, info := range r.store.Log().Segments() {
 		bytes += int64(info.Bytes)
 	}
 	return bytes

@@ -126,18 +126,22 @@ func (q *Queue) appendSnapshot(dst []byte) []byte {
 
 // restore loads the queues of a checkpoint. load reads one lane's snapshot and returns what follows.
 func (s *Store) restore(c checkpoint, load func(*lane, []byte) ([]byte, error)) error {
-	return s.eachSaved(c, func(q *Queue) { q.seenAt = s.ownAgreed }, load, func(q *Queue, ref Ref, r retry) { q.retries.set(ref, r) })
+	isNew := func(q *Queue) bool {
+		q.seenAt = s.ownAgreed
+		return len(q.lanes) == 0
+	}
+	return s.eachSaved(c, isNew, load, func(q *Queue, ref Ref, r retry) { q.retries.set(ref, r) })
 }
 
 // eachSaved goes through the queues of a checkpoint, with their lanes and, unless it is nil, their retries.
-func (s *Store) eachSaved(c checkpoint, visit func(*Queue), load func(*lane, []byte) ([]byte, error), retried func(*Queue, Ref, retry)) error {
+// A queue that is not accepted makes the checkpoint malformed.
+func (s *Store) eachSaved(c checkpoint, accept func(*Queue) bool, load func(*lane, []byte) ([]byte, error), retried func(*Queue, Ref, retry)) error {
 	d := decoder{data: c.queues}
 	for d.more() {
 		q, lanes := s.queue(d.number()), d.number()
-		if lanes > 256 {
+		if lanes > 256 || !accept(q) {
 			return errMalformed
 		}
-		visit(q)
 		for priority := range lanes {
 			l := q.grow(uint8(priority))
 			l.taken = d.number()

@@ -104,7 +104,11 @@ func (f *follower) align(record []byte) error {
 	f.aligned, f.saveWanted, f.last = c.from, true, nil
 	s.nextQueueID, s.recovery.Clean = max(s.nextQueueID, c.nextQueueID), c.clean
 	listed := make(map[*Queue]bool, len(s.queues))
-	err = s.eachSaved(c, func(q *Queue) { listed[q] = true }, func(l *lane, snapshot []byte) ([]byte, error) { return l.Retain(snapshot) }, nil)
+	list := func(q *Queue) bool {
+		listed[q] = true
+		return true
+	}
+	err = s.eachSaved(c, list, func(l *lane, snapshot []byte) ([]byte, error) { return l.Retain(snapshot) }, nil)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (s *Store) Overrun() bool {
 	return s.options.Replica != nil && s.log.Behind() && s.log.UnsyncedBytes() > maxUnagreedBytes
 }
 
-// SetOthersLow says whether a majority needs a node that is short of disk space. DiskLow follows it.
+// SetOthersLow says whether another running voter is short of disk space. DiskLow follows it.
 func (s *Store) SetOthersLow(low bool) {
 	if s.maintenance.othersLow.Swap(low) != low {
 		s.maintenance.onRoll()
